@@ -1,0 +1,47 @@
+// File access that throws an Error naming the path.
+#pragma once
+
+#include <fcntl.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "common/base/fd.h"
+
+namespace vtrace {
+
+namespace fs = std::filesystem;
+
+// Always close-on-exec. `mode` is reduced by the umask.
+Fd open_file(const fs::path& path, int flags, mode_t mode = 0666);
+
+std::string read_file(const fs::path& path);
+
+// Nothing if the file cannot be read, as when a /proc entry has just vanished.
+std::optional<std::string> try_read_file(const fs::path& path);
+
+// Fills `buffer` from `offset`; the result is short only at the end of the file.
+size_t read_at(int fd, char* buffer, size_t size, uint64_t offset);
+
+void write_all(int fd, std::string_view bytes);
+void write_at(int fd, std::string_view bytes, uint64_t offset);
+
+// After a crash or power cut, `path` holds either its old content or all of `bytes`.
+void replace_file(const fs::path& path, std::string_view bytes);
+
+// Makes a file's content, or a directory's entries, durable.
+void sync_path(const fs::path& path);
+
+struct Pipe {
+    Fd read;
+    Fd write;
+    size_t capacity = 0;
+};
+
+// A non-blocking pipe, enlarged to `capacity` where the system's limits allow it.
+Pipe make_pipe(size_t capacity);
+
+}  // namespace vtrace

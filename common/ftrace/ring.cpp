@@ -1,0 +1,94 @@
+#include "common/ftrace/ring.h"
+
+#include <set>
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+
+namespace vtrace::ftrace {
+
+Ring::Ring(const fs::path& buffer_directory, uint32_t cpu, uint32_t page_size)
+    : directory_{buffer_directory / "per_cpu" / ("cpu" + std::to_string(cpu))},
+      cpu_{cpu},
+      page_size_{page_size},
+      pipe_{open_file(directory_ / "trace_pipe_raw", O_RDONLY | O_NONBLOCK)} {}
+
+bool Ring::is_filling(short revents) {
+    absent_ |= (revents & POLLERR) != 0;
+    resting_ = false;
+    woken_ = (revents & POLLIN) != 0;
+    return woken_;
+}
+
+size_t Ring::outcome(ssize_t result) {
+    absent_ = result < 0 && errno == ENODEV;
+    if (result >= 0) return result;
+    if (errno == EAGAIN || errno == EINTR || absent_) return 0;
+    const int error = errno;
+    throw_errno("read the trace buffer of CPU " + std::to_string(cpu_), error);
+}
+
+size_t Ring::splice_full_pages(const Pipe& into) {
+    const size_t moved =
+        outcome(::splice(pipe_.get(), nullptr, into.write.get(), nullptr, into.capacity, SPLICE_F_NONBLOCK));
+    resting_ = std::exchange(woken_, false) && moved == 0;
+    may_have_lost_ |= moved > 0;
+    return moved;
+}
+
+bool Ring::read_page(char* page) { return outcome(::read(pipe_.get(), page, page_size_)) > 0; }
+
+size_t Ring::read_rest(std::string& pages) {
+    const size_t before = pages.size();
+    // The end of a page that was partly read last time, and the page being written now.
+    for (int count = 0; count < 2; ++count) {
+        pages.resize(pages.size() + page_size_);
+        char* page = pages.data() + pages.size() - page_size_;
+        if (!read_page(page)) {
+            pages.resize(pages.size() - page_size_);
+            break;
+        }
+        may_have_lost_ |= count > 0;
+    }
+    return pages.size() - before;
+}
+
+uint64_t Ring::lost_events() {
+    if (!std::exchange(may_have_lost_, false)) return lost_;
+    const std::string stats = try_read_file(directory_ / "stats").value_or("");
+    uint64_t lost = 0;
+    for (const std::string_view line : split(stats, "\n")) {
+        if (line.starts_with("overrun:") || line.starts_with("commit overrun:") ||
+            line.starts_with("dropped events:")) {
+            lost += to_number<uint64_t>(trim(line.substr(line.find(':') + 1))).value_or(0);
+        }
+    }
+    return lost_ = std::max(lost_, lost);
+}
+
+std::vector<Ring> open_rings(const fs::path& buffer_directory, uint32_t page_size) {
+    std::set<uint32_t> cpus;
+    for (const auto& entry : fs::directory_iterator{buffer_directory / "per_cpu"}) {
+        if (const auto cpu = to_number<uint32_t>(entry.path().filename().string().substr(3))) cpus.insert(*cpu);
+    }
+    std::vector<Ring> rings;
+    rings.reserve(cpus.size());
+    for (const uint32_t cpu : cpus) rings.emplace_back(buffer_directory, cpu, page_size);
+    return rings;
+}
+
+PageGeometry page_geometry(std::string_view header_page) {
+    const auto number = [&](std::string_view field, std::string_view key) {
+        const size_t at = header_page.find(key, header_page.find(field));
+        const auto value =
+            at == std::string_view::npos
+                ? std::nullopt
+                : to_number<uint32_t>(header_page.substr(0, header_page.find(';', at)).substr(at + key.size()));
+        if (!value)
+            throw Error{Errc::failed, "The kernel's events/header_page has an unknown layout.", "Upgrade vtrace."};
+        return *value;
+    };
+    return {number(" data;", "offset:") + number(" data;", "size:"), number(" commit;", "size:"), std::endian::native};
+}
+
+}  // namespace vtrace::ftrace

@@ -1,0 +1,29 @@
+root_include = include_directories('..')
+
+common_sources = files(
+  'base/error.cpp',
+  'base/file.cpp',
+  'base/process.cpp',
+  'base/table.cpp',
+  'base/text.cpp',
+  'base/units.cpp',
+  'format/manifest.cpp',
+  'format/page_builder.cpp',
+  'format/time_shift.cpp',
+  'format/tracedat_writer.cpp',
+  'ftrace/packet_probes.cpp',
+  'ftrace/event_pattern.cpp',
+  'ftrace/metadata.cpp',
+  'ftrace/recorder.cpp',
+  'ftrace/ring.cpp',
+  'ftrace/trace_clock.cpp',
+  'ftrace/tracefs.cpp',
+  'wire/frame.cpp',
+  'wire/messages.cpp',
+)
+# Debian has no static archive of fmt for the agent to link.
+header_only_fmt = ['-DFMT_HEADER_ONLY', '-ffunction-sections']
+common_lib = static_library('common', common_sources, include_directories: root_include, cpp_args: header_only_fmt,
+  dependencies: [fmt.partial_dependency(includes: true), json, tracefs.partial_dependency(includes: true)])
+common = declare_dependency(link_with: common_lib, include_directories: root_include,
+  dependencies: [fmt, json, threads])

@@ -1,0 +1,34 @@
+project('vtrace', 'cpp', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 1.0',
+  default_options: [
+    'cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2', 'prefix=/usr', 'b_pie=true',
+  ])
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments(
+  '-DVTRACE_VERSION="@0@"'.format(meson.project_version()),
+  '-D_FILE_OFFSET_BITS=64', '-fstack-protector-strong', '-Wshadow', '-Wno-missing-field-initializers',
+  language: 'cpp')
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'cpp')
+if get_option('buildtype') == 'debugoptimized'
+  # Line tables give usable backtraces and profiles at half the build time of full debug information.
+  add_project_arguments('-g1', language: 'cpp')
+endif
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'cpp')
+endif
+
+fs = import('fs')
+threads = dependency('threads')
+fmt = dependency('fmt')
+json = dependency('nlohmann_json')
+cli11 = dependency('CLI11')
+tracefs = dependency('libtracefs', include_type: 'system')
+
+foreach part : ['common', 'agent', 'daemon', 'client', 'analyzer', 'dbus', 'systemd', 'conf', 'man', 'tests']
+  if fs.exists(part / 'meson.build')
+    subdir(part)
+  endif
+endforeach
