@@ -1,0 +1,175 @@
+#include "agent/conversation.h"
+
+#include <sched.h>
+#include <sys/epoll.h>
+
+#include <array>
+
+#include "common/base/error.h"
+
+namespace vtrace::agent {
+
+using namespace std::chrono_literals;
+using wire::Type;
+
+Conversation::Conversation(Port control)
+    : control_{std::move(control)}, edges_{check(::epoll_create1(EPOLL_CLOEXEC), "watch the control port")} {
+    epoll_event event{.events = EPOLLIN | EPOLLOUT | EPOLLET};
+    check(::epoll_ctl(edges_.get(), EPOLL_CTL_ADD, control_.fd(), &event), "watch the control port");
+}
+
+bool Conversation::run(const Fd& quit) {
+    std::vector<pollfd> fds;
+    std::optional<SteadyClock::time_point> leave_by;
+    while (!leave_by || (stream_ && SteadyClock::now() < *leave_by)) {
+        const auto wanted = static_cast<short>(control_.has_backlog() ? POLLIN | POLLOUT : POLLIN);
+        fds = {{leave_by ? -1 : quit.get(), POLLIN, 0},
+               connected_ ? pollfd{control_.fd(), wanted, 0} : pollfd{edges_.get(), POLLIN, 0}};
+        const auto deadline =
+            stream_ ? std::min(stream_->watch(fds), SteadyClock::now() + 1s) : SteadyClock::time_point::max();
+        poll_until(fds, deadline);
+        arrived_by_ =
+            connected_ && (fds[1].revents & POLLIN) != 0 && decoder_.buffered() == 0 ? ftrace::now(clock_) : 0;
+        try {
+            if (fds[0].revents != 0) {
+                // The guest is shutting down, and its last events may be the interesting ones.
+                leave_by = SteadyClock::now() + 3s;
+                if (stream_) stream_->stop(wire::farewell_mark);
+            }
+            const uint64_t watched = stream_ ? nonce_.value_or(0) : 0;
+            if (fds[1].revents != 0 && !receive()) return false;
+            if (!stream_ || watched == 0 || watched != nonce_) continue;
+            stream_->advance(std::span{fds}.subspan(2));
+            check_lease();
+            if (stream_ && stream_->finished()) stream_.reset();
+        } catch (const HostGone&) {
+            abandon();
+        } catch (const std::exception& error) {
+            const Errc code = code_of(error);
+            fail(code == Errc::no_such_event      ? "no-such-event"
+                 : code == Errc::invalid_argument ? "invalid"
+                                                  : "failed",
+                 error.what());
+        }
+    }
+    return true;
+}
+
+bool Conversation::receive() {
+    if (!connected_) {
+        epoll_event event{};
+        ::epoll_wait(edges_.get(), &event, 1, 0);
+    }
+    std::array<char, 4096> buffer;
+    const ssize_t size = ::read(control_.fd(), buffer.data(), buffer.size());
+    if (size < 0 && errno != EAGAIN && errno != EINTR) return false;
+    connected_ = size != 0;
+    // News of a new connection can arrive after its first bytes, so only a recording ends here, not a greeting.
+    if (!connected_ && stream_) throw HostGone{};
+    // Of several frames, only the first is known to have been there when the wait ended.
+    if (size != wire::header_size) arrived_by_ = 0;
+    if (size > 0) decoder_.feed({buffer.data(), static_cast<size_t>(size)});
+    std::vector<wire::Frame> frames;
+    while (auto frame = decoder_.next_frame()) {
+        // A hello makes all before it pointless, and a slow guest that answered each would never catch up.
+        if (frame->header.type == Type::hello && !stream_) frames.clear();
+        frames.push_back(std::move(*frame));
+    }
+    for (const wire::Frame& frame : frames) handle(frame);
+    control_.flush();
+    return true;
+}
+
+void Conversation::send(Type type, uint64_t argument, std::string_view payload) {
+    control_.send(wire::encode(type, nonce_.value_or(0), argument, payload));
+}
+
+void Conversation::handle(const wire::Frame& frame) {
+    const wire::Header& header = frame.header;
+    if (header.type == Type::hello) return greet(frame);
+    if (header.nonce != nonce_) {
+        // The host is talking to an agent that is gone, or to this one before its lease ran out.
+        if (!control_.has_backlog()) control_.send(wire::encode(Type::stranger, header.nonce));
+        return;
+    }
+    silence_ = {};
+    if (header.type == Type::ping) {
+        if (!control_.has_backlog()) answer_ping(header.argument);
+    } else if (header.type == Type::list_events) {
+        ftrace::send_lines(
+            ftrace::Metadata::events, ftrace::available_events(),
+            [this](auto kind, std::string_view text) { send(Type::metadata, static_cast<uint64_t>(kind), text); });
+        send(Type::listed);
+    } else if (header.type == Type::configure && !stream_ && !lanes_.empty()) {
+        clock_ = stream_.emplace(wire::parse<wire::Configure>(frame.payload), *nonce_, control_, lanes_).clock();
+        last_round_ = SteadyClock::now();
+    } else if (header.type == Type::start && stream_) {
+        stream_->start();
+    } else if (header.type == Type::flush && stream_) {
+        stream_->flush(header.argument);
+    } else if (header.type == Type::stop && stream_) {
+        stream_->stop(header.argument);
+    } else {
+        throw Error{Errc::protocol, "The host sent a command out of turn."};
+    }
+}
+
+// The time spent in here is no part of the round trip, so both stamps are as close to the port as they can be.
+void Conversation::answer_ping(uint64_t number) {
+    std::string frame = wire::encode(Type::pong, *nonce_, number, wire::serialize(wire::Pong{}));
+    const auto cpu = static_cast<uint32_t>(::sched_getcpu());
+    const uint64_t now = ftrace::now(clock_);
+    const uint64_t held = arrived_by_ == 0 ? 0 : std::min<uint64_t>(now - std::min(now, arrived_by_), UINT32_MAX);
+    wire::write_pong(&frame[wire::header_size], {now, cpu, static_cast<uint32_t>(held)});
+    control_.send(frame);
+}
+
+// The host repeats its hello until it has heard from every port, since any of them may still be connecting.
+void Conversation::greet(const wire::Frame& hello) {
+    if (hello.header.nonce != nonce_) {
+        abandon();
+        nonce_ = hello.header.nonce;
+    }
+    if (stream_) return;
+    if (hello.header.version == wire::protocol_version) {
+        const auto names = wire::parse<wire::Hello>(hello.payload).lanes;
+        for (size_t index = 0; index < names.size() && names[index].starts_with(wire::port_prefix); ++index) {
+            if (index == lanes_.size()) {
+                auto lane = Port::open(names[index]);
+                if (!lane) break;
+                lanes_.push_back(std::move(*lane));
+            }
+            lanes_[index].send(wire::encode(Type::lane_ready, *nonce_, index));
+            lanes_[index].drop_backlog();
+        }
+    }
+    send(Type::welcome, 0,
+         wire::serialize(wire::Welcome{"vtrace-agent " VTRACE_VERSION, ftrace::symbols_id(), ftrace::has_tsc}));
+}
+
+void Conversation::check_lease() {
+    // A long gap between rounds is the guest's own pause or starvation, not the host's silence.
+    const auto now = SteadyClock::now();
+    silence_ += std::min<SteadyClock::duration>(now - std::exchange(last_round_, now), 1s);
+    if (silence_ > wire::lease) fail("lease", "The host was silent for too long, so the agent stopped tracing.");
+}
+
+void Conversation::fail(const std::string& kind, const std::string& message) {
+    print_error("vtrace-agent", message);
+    stream_.reset();
+    try {
+        send(Type::error, 0, wire::serialize(wire::Failure{kind, message}));
+    } catch (const HostGone&) {
+        abandon();
+    }
+    nonce_.reset();
+}
+
+void Conversation::abandon() {
+    stream_.reset();
+    lanes_.clear();
+    control_.drop_backlog();
+    nonce_.reset();
+}
+
+}  // namespace vtrace::agent

@@ -1,0 +1,19 @@
+# The sanitizers' run-time libraries cannot be linked statically.
+if get_option('b_sanitize') != 'none' or get_option('fuzz')
+  subdir_done()
+endif
+
+agent = executable('vtrace-agent',
+  files('boot_buffer.cpp', 'conversation.cpp', 'main.cpp', 'port.cpp', 'stream.cpp', 'xen_console.cpp'),
+  include_directories: root_include,
+  cpp_args: header_only_fmt,
+  link_with: common_lib,
+  dependencies: [
+    dependency('libtracefs', static: true, include_type: 'system'),
+    dependency('libtraceevent', static: true, include_type: 'system'),
+  ],
+  link_args: ['-static', '-Wl,--gc-sections'],
+  pie: false,
+  override_options: ['b_pie=false'],
+  install: true,
+  install_dir: get_option('sbindir'))

@@ -1,0 +1,179 @@
+#include "agent/stream.h"
+
+#include <algorithm>
+#include <array>
+
+#include "common/base/error.h"
+#include "common/base/units.h"
+
+namespace vtrace::agent {
+namespace {
+
+using wire::Type;
+
+constexpr size_t frame_size = 256 * KiB;
+
+// Whether an event prints kernel addresses as names. Markers and the scheduler's events are clear enough without.
+bool names_functions(std::string_view format) {
+    if (format.starts_with("ftrace\n") || format.starts_with("sched\n")) return false;
+    return std::ranges::any_of(std::array{"%ps", "%pS", "%pf", "%pF"},
+                               [format](const char* style) { return format.find(style) != std::string_view::npos; });
+}
+
+}  // namespace
+
+Stream::Stream(const wire::Configure& configure, uint64_t nonce, Port& control, std::vector<Port>& lanes)
+    : nonce_{nonce},
+      control_{control},
+      lanes_{lanes},
+      clock_{ftrace::clock_named(configure.request.clock)},
+      recorder_{instance_name, configure.request},
+      boot_{configure.boot ? BootBuffer::find(clock_, recorder_.layout().geometry()) : nullptr},
+      pipe_{make_pipe(frame_size)},
+      cpus_(recorder_.rings().size()),
+      lane_bytes_(lanes.size()) {
+    // The symbols are megabytes, which would hold up the start for a minute on a slow port.
+    bool worth_symbols = !control_.is_slow();
+    const auto sink = [&](ftrace::Metadata kind, std::string_view text) {
+        worth_symbols = worth_symbols || (kind == ftrace::Metadata::format && names_functions(text));
+        send(Type::metadata, static_cast<uint64_t>(kind), text);
+        control_.flush_fully();
+    };
+    recorder_.describe(sink, boot_ ? boot_->events() : std::vector<std::string>{});
+    if (configure.symbols && worth_symbols) ftrace::send_symbols(sink);
+    if (boot_) boot_->calibrate();
+    send(Type::configured, 0, wire::serialize(recorder_.layout()));
+}
+
+void Stream::send(Type type, uint64_t argument, std::string_view payload) {
+    control_.send(wire::encode(type, nonce_, argument, payload));
+}
+
+size_t Stream::lane_of(size_t index) { return recorder_.rings()[index].cpu() % lanes_.size(); }
+
+void Stream::start() {
+    if (std::exchange(started_, true)) return;
+    wire::Started started{ftrace::now(clock_)};
+    recorder_.start();
+    next_flush_ = SteadyClock::now() + ftrace::flush_interval;
+    if (boot_) {
+        boot_->close(started.first_time);
+        started = {std::min(started.first_time, boot_->first_time()), boot_->error_ns()};
+        want_everything();
+    }
+    send(Type::started, 0, wire::serialize(started));
+}
+
+void Stream::want_everything() {
+    for (Cpu& cpu : cpus_) cpu.need = Need::everything;
+}
+
+void Stream::flush(uint64_t mark) {
+    mark_ = mark;
+    want_everything();
+}
+
+void Stream::stop(uint64_t mark) {
+    recorder_.stop();
+    stopped_ = true;
+    flush(mark);
+}
+
+bool Stream::finished() const { return stopped_ && !mark_ && std::ranges::none_of(lanes_, &Port::has_backlog); }
+
+SteadyClock::time_point Stream::watch(std::vector<pollfd>& fds) {
+    auto deadline = started_ ? next_flush_ : SteadyClock::time_point::max();
+    for (const Port& lane : lanes_) fds.push_back({lane.has_backlog() ? lane.fd() : -1, POLLOUT, 0});
+    for (size_t index = 0; index < cpus_.size(); ++index) {
+        const ftrace::Ring& ring = recorder_.rings()[index];
+        const bool waiting = cpus_[index].need != Need::nothing;
+        fds.push_back(waiting ? pollfd{-1, 0, 0} : ring.watch());
+        if (waiting && !lanes_[lane_of(index)].has_backlog()) deadline = {};
+        if (ring.resting()) deadline = std::min(deadline, SteadyClock::now() + ftrace::Ring::rest);
+    }
+    return deadline;
+}
+
+void Stream::advance(std::span<const pollfd> polled) {
+    for (size_t lane = 0; lane < lanes_.size(); ++lane) {
+        if ((polled[lane].revents & POLLHUP) != 0) throw HostGone{};
+        if (polled[lane].revents != 0) lanes_[lane].flush();
+    }
+    const bool due = started_ && SteadyClock::now() >= next_flush_;
+    for (size_t index = 0; index < cpus_.size(); ++index) {
+        const bool filling = recorder_.rings()[index].is_filling(polled[lanes_.size() + index].revents);
+        if (filling && cpus_[index].need == Need::nothing) cpus_[index].need = Need::full_pages;
+    }
+    if (due) {
+        next_flush_ = SteadyClock::now() + ftrace::flush_interval;
+        want_everything();
+    }
+
+    // One frame for each CPU, starting where the last round stopped, so that none starves on a shared lane and
+    // commands are answered in between.
+    const size_t first = turn_;
+    for (size_t step = 0; step < cpus_.size(); ++step) {
+        const size_t index = (first + step) % cpus_.size();
+        if (cpus_[index].need == Need::nothing || lanes_[lane_of(index)].has_backlog()) continue;
+        if (send_pages(index)) turn_ = index + 1;
+    }
+
+    const bool drained = std::ranges::none_of(cpus_, [](const Cpu& cpu) { return cpu.need == Need::everything; });
+    if (mark_ && drained) {
+        send_marks();
+    } else if (due && !control_.has_backlog()) {
+        report_names_and_losses();
+    }
+}
+
+bool Stream::send_pages(size_t index) {
+    ftrace::Ring& ring = recorder_.rings()[index];
+    Port& lane = lanes_[lane_of(index)];
+    const std::string early = boot_ ? boot_->next_pages(ring.cpu(), frame_size) : "";
+    const size_t size = early.empty() ? ring.splice_full_pages(pipe_) : 0;
+    std::string& frame = lane.reuse_buffer();
+    if (!early.empty()) {
+        frame.assign(wire::header_size, '\0') += early;
+    } else {
+        frame.resize(wire::header_size + size);
+        if (size > 0) check(::read(pipe_.read.get(), frame.data() + wire::header_size, size), "read a pipe");
+        if (size < pipe_.capacity) {
+            // While tracing is on, reading until the ring is empty would chase the agent's own events for ever.
+            const size_t rest = cpus_[index].need == Need::everything ? ring.read_rest(frame) : 0;
+            if (!stopped_ || size + rest == 0) cpus_[index].need = Need::nothing;
+        }
+    }
+
+    const auto length = static_cast<uint32_t>(frame.size() - wire::header_size);
+    if (length == 0) {
+        lane.drop_backlog();
+        return false;
+    }
+    wire::write_header(frame.data(), {Type::pages, nonce_, ring.cpu(), length});
+    lane_bytes_[lane_of(index)] += length;
+    lane.flush();
+    return true;
+}
+
+void Stream::report_names_and_losses() {
+    recorder_.send_new_task_names([this](ftrace::Metadata kind, std::string_view text) {
+        send(Type::metadata, static_cast<uint64_t>(kind), text);
+    });
+    for (size_t index = 0; index < cpus_.size(); ++index) {
+        ftrace::Ring& ring = recorder_.rings()[index];
+        const uint64_t total = ring.lost_events() + (boot_ ? boot_->lost_events(ring.cpu()) : 0);
+        if (std::exchange(cpus_[index].reported_loss, total) == total) continue;
+        send(Type::loss, 0, wire::serialize(wire::Loss{ring.cpu(), ftrace::now(clock_), total}));
+    }
+}
+
+void Stream::send_marks() {
+    report_names_and_losses();
+    for (size_t lane = 0; lane < lanes_.size(); ++lane) {
+        lanes_[lane].send(wire::encode(Type::mark, nonce_, *mark_, wire::serialize(wire::Mark{lane_bytes_[lane]})));
+    }
+    send(Type::flushed, *mark_);
+    mark_.reset();
+}
+
+}  // namespace vtrace::agent

@@ -1,0 +1,68 @@
+// One recording's way from the rings to the data lanes.
+//
+// A lane holds one frame at a time. While the host does not take it, pages stay in the rings, which overwrite and
+// count their oldest events: a stalled host costs the guest no time and no memory.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "agent/boot_buffer.h"
+#include "agent/port.h"
+#include "common/ftrace/recorder.h"
+#include "common/wire/frame.h"
+#include "common/wire/messages.h"
+
+namespace vtrace::agent {
+
+inline const std::string instance_name = "vtrace";
+
+class Stream {
+public:
+    // Sets up the recording and sends its metadata. The ports outlive this object.
+    Stream(const wire::Configure& configure, uint64_t nonce, Port& control, std::vector<Port>& lanes);
+
+    [[nodiscard]] ftrace::TraceClock clock() const { return clock_; }
+
+    void start();
+    // Sends all that has been recorded so far, then `mark` on every lane.
+    void flush(uint64_t mark);
+    void stop(uint64_t mark);
+    // Stopped, and every byte is with the host.
+    [[nodiscard]] bool finished() const;
+
+    // Appends what to wait for, and returns until when. advance() takes the same entries, polled.
+    SteadyClock::time_point watch(std::vector<pollfd>& fds);
+    void advance(std::span<const pollfd> polled);
+
+private:
+    enum class Need { nothing, full_pages, everything };
+    struct Cpu {
+        Need need = Need::nothing;
+        uint64_t reported_loss = 0;
+    };
+
+    void send(wire::Type type, uint64_t argument = 0, std::string_view payload = {});
+    size_t lane_of(size_t index);
+    void want_everything();
+    bool send_pages(size_t index);
+    void report_names_and_losses();
+    void send_marks();
+
+    uint64_t nonce_;
+    Port& control_;
+    std::vector<Port>& lanes_;
+    ftrace::TraceClock clock_;
+    ftrace::Recorder recorder_;
+    std::unique_ptr<BootBuffer> boot_;
+    Pipe pipe_;
+    std::vector<Cpu> cpus_;
+    std::vector<uint64_t> lane_bytes_;
+    size_t turn_ = 0;
+    std::optional<uint64_t> mark_;
+    bool started_ = false;
+    bool stopped_ = false;
+    SteadyClock::time_point next_flush_;
+};
+
+}  // namespace vtrace::agent
