@@ -1,0 +1,160 @@
+#include "client/bus.h"
+
+#include <array>
+
+#include "common/base/text.h"
+#include "common/base/units.h"
+
+namespace vtrace::client {
+namespace {
+
+using namespace std::chrono_literals;
+
+const std::string start_it = "Start it with 'systemctl start vtraced'; 'journalctl -u vtraced' tells why it stopped.";
+
+template <typename Parse>
+auto parse_option(const char* option, const std::string& text, Parse parse) {
+    try {
+        if (const auto value = parse(text); value != decltype(value){}) return value;
+    } catch (const Error& error) {
+        throw UsageError{std::string{option} + ": " + error.what()};
+    }
+    throw UsageError{std::string{option} + " cannot be 0.\nLeave it out for the default."};
+}
+
+uint64_t microseconds(const char* option, const std::string& text) {
+    return std::chrono::ceil<std::chrono::microseconds>(parse_option(option, text, parse_duration)).count();
+}
+
+void add_keep_last(Values& options, const std::string& text) {
+    const std::string_view value = trim(text);
+    const size_t unit_at = value.find_first_not_of("0123456789. ");
+    const std::string_view unit = value.substr(std::min(unit_at, value.size()));
+    if (unit == "m" || unit.empty()) {
+        throw UsageError{"--keep-last: '" + text + "' could be a time or a size.\nWrite it as in 30s, 5min or 500M."};
+    }
+    const bool is_size = std::string_view{"bBkKgGtT"}.find(unit[0]) != std::string_view::npos || unit == "M" ||
+                         ((unit[0] == 'm' || unit[0] == 'M') && (unit.back() == 'b' || unit.back() == 'B'));
+    options[is_size ? "KeepLastBytes" : "KeepLastUSec"] =
+        is_size ? parse_option("--keep-last", text, parse_size) : microseconds("--keep-last", text);
+}
+
+}  // namespace
+
+Values session_options(const Invocation& call) {
+    Values options{{"Events", call.events},   {"HostEvents", call.host_events}, {"Filter", call.filter},
+                   {"Packets", call.packets}, {"NoHost", call.no_host},         {"NoAgent", call.no_agent}};
+    if (!call.duration.empty()) options["DurationUSec"] = microseconds("--duration", call.duration);
+    if (!call.max_size.empty()) options["MaxBytes"] = parse_option("--max-size", call.max_size, parse_size);
+    if (!call.buffer_size.empty()) options["BufferBytes"] = parse_option("--buffer-size", call.buffer_size, parse_size);
+    if (!call.keep_last.empty()) add_keep_last(options, call.keep_last);
+    return options;
+}
+
+Daemon::Daemon() {
+    try {
+        connection_ = sdbus::createSystemBusConnection();
+    } catch (const sdbus::Error& error) {
+        throw Error{Errc::failed,
+                    "Cannot reach vtraced, because the system bus is not available: " + error.getMessage() + ".",
+                    "Start D-Bus, and then vtraced with 'systemctl start vtraced'."};
+    }
+}
+
+sdbus::MethodReply Daemon::send(sdbus::IProxy& proxy, const sdbus::MethodCall& message) {
+    try {
+        // Changing a domain can queue behind another job in libvirt.
+        return proxy.callMethod(message, 120s);
+    } catch (const sdbus::Error& error) {
+        const std::string& name = error.getName();
+        const std::string_view last = std::string_view{name}.substr(name.rfind('.') + 1);
+        if (last == "ServiceUnknown" || last == "NameHasNoOwner" || name.find(".Spawn.") != std::string::npos ||
+            name.starts_with("org.freedesktop.systemd1")) {
+            throw Error{Errc::failed, "vtraced is not running.", start_it};
+        }
+        if (last == "NoReply" || last == "TimedOut")
+            throw Error{Errc::failed, "vtraced did not answer: " + error.getMessage(), start_it};
+        if (last == "UnknownObject")
+            throw Error{Errc::no_such_session, "That guest or session has just gone.", "See 'vtracectl status'."};
+        throw Error{last == "NoSuchGuest" || last == "NoLibvirt" ? Errc::no_such_guest
+                    : last == "NoSuchSession"                    ? Errc::no_such_session
+                                                                 : Errc::failed,
+                    error.getMessage()};
+    }
+}
+
+Path Daemon::session(const std::string& name) {
+    const auto parts = split(name, "/");
+    return call<Path>(root, "Manager.GetSession", parts.empty() ? name : std::string{parts.back()});
+}
+
+Properties Daemon::properties(const Path& object, const std::string& interface) {
+    return {call<Values>(object, "org.freedesktop.DBus.Properties.GetAll", "org.vtrace1." + interface)};
+}
+
+std::vector<Properties> Daemon::objects(const std::string& interface) {
+    std::vector<Properties> found;
+    for (auto& [path, interfaces] : call<std::map<Path, std::map<std::string, Values>>>(
+             root, "org.freedesktop.DBus.ObjectManager.GetManagedObjects")) {
+        if (auto entry = interfaces.extract("org.vtrace1." + interface)) found.push_back({std::move(entry.mapped())});
+    }
+    return found;
+}
+
+void Daemon::watch_sessions() {
+    matches_.push_back(connection_->addMatch(
+        "type='signal',sender='org.vtrace1',member='PropertiesChanged',path_namespace='/org/vtrace1/session'",
+        [this](sdbus::Message& message) {
+            std::string interface;
+            Values changed;
+            message >> interface >> changed;
+            for (auto& [name, value] : changed) sessions_[message.getPath()].values[name] = std::move(value);
+        }));
+    matches_.push_back(connection_->addMatch(
+        "type='signal',sender='org.freedesktop.DBus',member='NameOwnerChanged',arg0='org.vtrace1'",
+        [this](sdbus::Message& message) {
+            std::string name;
+            std::string old_owner;
+            message >> name >> old_owner;
+            daemon_left_ |= !old_owner.empty();
+        }));
+}
+
+bool Daemon::dispatch() {
+    bool any = false;
+    while (connection_->processPendingRequest()) any = true;
+    return any;
+}
+
+const Properties& Daemon::watched(const Path& session) {
+    Properties& known = sessions_[session];
+    if (!known.values.contains("Id")) {
+        try {
+            // Signals that were sent before this answer are older than it.
+            Properties current = properties(session, "Session");
+            const std::string state = current.get("State");
+            dispatch();
+            if (state == "complete") known = current;
+            known.values.merge(current.values);
+        } catch (const Error&) {
+            dispatch();
+            if (known.get("State") != "failed") throw;
+        }
+    }
+    if (const std::string state = known.get("State"); state == "failed" || state == "unsealed")
+        throw Error{Errc::failed, known.get("ErrorMessage")};
+    return known;
+}
+
+void Daemon::wait(int other, SteadyClock::time_point deadline) {
+    if (dispatch()) return;
+    if (daemon_left_) {
+        throw Error{Errc::failed, "vtraced has exited. It seals what was recorded when it starts again.", start_it};
+    }
+    const auto bus = connection_->getEventLoopPollData();
+    std::array fds{pollfd{bus.fd, bus.events, 0}, pollfd{other, POLLIN, 0}};
+    poll_until(fds, deadline);
+    dispatch();
+}
+
+}  // namespace vtrace::client

@@ -1,0 +1,77 @@
+// vtraced, as seen over the system bus.
+#pragma once
+
+#include <sdbus-c++/sdbus-c++.h>
+
+#include <map>
+
+#include "client/invocation.h"
+#include "common/base/error.h"
+#include "common/base/process.h"
+
+namespace vtrace::client {
+
+using Path = sdbus::ObjectPath;
+using Values = std::map<std::string, sdbus::Variant>;
+
+struct Properties {
+    Values values;
+
+    template <typename T = std::string>
+    [[nodiscard]] T get(const std::string& name) const {
+        const auto found = values.find(name);
+        return found == values.end() ? T{} : found->second.get<T>();
+    }
+};
+
+class Daemon {
+public:
+    static inline const Path root{"/org/vtrace1"};
+
+    Daemon();
+
+    // `method` is as in "Manager.StartSession".
+    template <typename Result = void, typename... Arguments>
+    Result call(const Path& object, const std::string& method, const Arguments&... arguments) {
+        const auto proxy = sdbus::createProxy(*connection_, "org.vtrace1", object);
+        const size_t dot = method.rfind('.');
+        auto message = proxy->createMethodCall(
+            (method.starts_with("org.") ? "" : "org.vtrace1.") + method.substr(0, dot), method.substr(dot + 1));
+        static_cast<void>((message << ... << arguments));
+        auto reply = send(*proxy, message);
+        if constexpr (!std::is_void_v<Result>) {
+            Result result;
+            reply >> result;
+            return result;
+        }
+    }
+
+    Path guest(const std::string& name) { return call<Path>(root, "Manager.GetGuest", name); }
+    // By id, by guest, or by the directory that `stop` prints.
+    Path session(const std::string& name);
+
+    Properties properties(const Path& object, const std::string& interface);
+    // All objects of one interface, "Guest" or "Session".
+    std::vector<Properties> objects(const std::string& interface);
+
+    // Call before the method that creates or changes a session: one that fails is gone before it could be asked.
+    void watch_sessions();
+    // The session as last announced. Throws its error if it has failed.
+    const Properties& watched(const Path& session);
+    // Waits once for news from the daemon, for `other` to become readable, or until the deadline.
+    void wait(int other = -1, SteadyClock::time_point deadline = SteadyClock::time_point::max());
+
+private:
+    static sdbus::MethodReply send(sdbus::IProxy& proxy, const sdbus::MethodCall& message);
+    bool dispatch();
+
+    std::unique_ptr<sdbus::IConnection> connection_;
+    std::map<Path, Properties> sessions_;
+    std::vector<sdbus::Slot> matches_;
+    bool daemon_left_ = false;
+};
+
+// The options of StartSession and Enable. Throws UsageError.
+Values session_options(const Invocation& call);
+
+}  // namespace vtrace::client

@@ -1,0 +1,146 @@
+// vtracectl controls vtraced. This file holds its table of verbs and parses the command line.
+#include <CLI/CLI.hpp>
+#include <array>
+
+#include "client/invocation.h"
+#include "common/base/error.h"
+#include "common/base/text.h"
+
+namespace vtrace::client {
+namespace {
+
+constexpr int many = 1 << 20;
+
+void add_session_options(CLI::App& verb, Invocation& call) {
+    verb.add_option("-e,--events", call.events, "Guest events: sched, sched:sched_switch, sched_w* (default: sched)")
+        ->type_name("LIST")
+        ->allow_extra_args(false);
+    verb.add_option("-f,--filter", call.filter, "Kernel filter for the guest events")->type_name("EXPR");
+    verb.add_option("--host-events", call.host_events, "Host events, beside those of the scheduler and KVM")
+        ->type_name("LIST")
+        ->allow_extra_args(false);
+    verb.add_flag("--packets", call.packets, "Also record what 'vtrace packets' needs");
+    verb.add_flag("--no-host", call.no_host, "Record the guests alone");
+    verb.add_flag("--no-agent", call.no_agent, "Record only the host's side of the guests");
+    verb.add_option("--duration", call.duration, "Stop after this long")->type_name("TIME");
+    verb.add_option("--max-size", call.max_size, "Stop at this size")->type_name("SIZE");
+    verb.add_option("--keep-last", call.keep_last, "Go on indefinitely, keeping only this much")
+        ->type_name("TIME|SIZE");
+    verb.add_option("--buffer-size", call.buffer_size, "Ring buffer of each CPU")->type_name("SIZE");
+}
+
+void add_setup_options(CLI::App& verb, Invocation& call) {
+    auto* fifo = verb.add_flag("--fifo", call.fifo, "Carry the data over a FIFO for each vCPU");
+    verb.add_flag("--undo", call.undo, "Take the channels out again")->excludes(fifo);
+}
+
+void add_attach_options(CLI::App& verb, Invocation& call) {
+    verb.add_option("--control", call.control, "Socket of the port org.vtrace.control")->type_name("SOCK")->required();
+    verb.add_option("--data", call.data, "Socket of the port org.vtrace.data")->type_name("SOCK")->required();
+}
+
+struct Verb {
+    const char* name;
+    int (*run)(const Invocation&);
+    const char* operands;
+    int fewest;
+    int most;
+    void (*add_options)(CLI::App&, Invocation&);
+    const char* summary;
+};
+
+constexpr std::array verbs{
+    Verb{"list", list, "", 0, 0, nullptr, "List the guests, with their channels and agents"},
+    Verb{"events", events, "GUEST", 1, many, nullptr, "List what a guest can record; a pattern may follow"},
+    Verb{"start", start, "GUEST", 1, many, add_session_options, "Start recording, and print the session's id"},
+    Verb{"stop", stop, "GUEST|SESSION", 1, 1, nullptr, "Stop recording, and print the session's directory"},
+    Verb{"record", record, "GUEST", 1, many, add_session_options, "Record until Ctrl-C, or while '-- COMMAND' runs"},
+    Verb{"status", status, "GUEST|SESSION", 0, 1, nullptr, "Show the daemon, a guest or a session"},
+    Verb{"sessions", sessions, "", 0, 0, nullptr, "List the sessions"},
+    Verb{"snapshot", snapshot, "SESSION", 1, 1, nullptr, "Save what a session holds, while it goes on"},
+    Verb{"remove", remove, "SESSION", 1, many, nullptr, "Delete sessions"},
+    Verb{"enable", enable, "GUEST", 1, 1, add_session_options, "Capture every boot of a guest"},
+    Verb{"disable", disable, "GUEST", 1, 1, nullptr, "Stop capturing a guest's boots"},
+    Verb{"setup", setup, "GUEST", 1, 1, add_setup_options, "Put the channels into a domain's definition"},
+    Verb{"attach", attach, "NAME", 1, 1, add_attach_options, "Add a QEMU that libvirt does not manage"},
+    Verb{"detach", detach, "NAME", 1, 1, nullptr, "Forget an attached QEMU"},
+};
+
+void add_common_options(CLI::App& app, Invocation& call) {
+    app.add_flag("--json{short}", call.json, "Print JSON; --json=pretty indents it")
+        ->check(CLI::IsMember({"short", "pretty"}).description(""));
+    app.add_flag("-q,--quiet", call.quiet, "Print only results, losses and errors");
+    app.add_flag("--no-legend", call.no_legend, "Print only the rows of tables");
+}
+
+// Names may follow "--", for those that begin with a dash. For `record`, a "--" behind a name begins the command.
+void take_rest(const Verb& verb, std::vector<std::string> rest, Invocation& call) {
+    auto names_end = rest.end();
+    if (verb.run == record) {
+        names_end = call.names.empty() ? std::ranges::find(rest, "--") : rest.begin();
+        call.command.assign(call.names.empty() && names_end != rest.end() ? std::next(names_end) : names_end,
+                            rest.end());
+    }
+    call.names.insert(call.names.end(), rest.begin(), names_end);
+    if (std::ssize(call.names) < verb.fewest)
+        throw UsageError{std::string{verb.name} + " needs a " + verb.operands + ".\nSee 'vtracectl " + verb.name +
+                         " --help'."};
+    if (std::ssize(call.names) > verb.most)
+        throw UsageError{"'" + call.names[verb.most] +
+                         "' is one argument too many.\nPut a name with spaces in quotes."};
+    // From a list of names that was saved on Windows.
+    for (std::string& name : call.names) {
+        if (name.ends_with('\r')) name.pop_back();
+    }
+}
+
+int run(int argc, char** argv) {
+    Invocation call;
+    CLI::App app{"Records virtual machines and their host, through vtraced. See vtracectl(1).", "vtracectl"};
+    app.set_version_flag("--version", "vtracectl " VTRACE_VERSION);
+    app.require_subcommand(0, 1);
+    add_common_options(app, call);
+    for (const Verb& verb : verbs) {
+        CLI::App& parser = *app.add_subcommand(verb.name, verb.summary);
+        if (verb.most > 0)
+            parser.add_option(verb.operands, call.names, "Put '--' before a name that begins with a dash")
+                ->type_name("");
+        if (verb.add_options != nullptr) verb.add_options(parser, call);
+        add_common_options(parser, call);
+    }
+
+    const std::vector<std::string> all{argv + 1, argv + argc};
+    const auto dashes = std::ranges::find(all, "--");
+    try {
+        app.parse(std::vector<std::string>{std::make_reverse_iterator(dashes), all.rend()});
+    } catch (const CLI::ParseError& error) {
+        if (error.get_exit_code() == 0) return app.exit(error);
+        throw UsageError{std::string{error.what()} + "\nSee 'vtracectl --help'."};
+    }
+    const auto chosen = std::ranges::find_if(verbs, [&](const Verb& verb) { return app.got_subcommand(verb.name); });
+    const Verb& verb = chosen == verbs.end() ? verbs[0] : *chosen;
+    take_rest(verb, {dashes == all.end() ? dashes : std::next(dashes), all.end()}, call);
+    for (auto word = all.begin(); word != (call.command.empty() ? all.end() : all.end() - std::ssize(call.command));
+         ++word) {
+        if (valid_utf8(*word) != *word)
+            throw UsageError{"'" + *word + "' is not valid UTF-8.\nCheck the terminal's encoding."};
+    }
+    return verb.run(call);
+}
+
+}  // namespace
+}  // namespace vtrace::client
+
+int main(int argc, char** argv) {
+    try {
+        const int status = vtrace::client::run(argc, argv);
+        if (std::fflush(stdout) != 0) vtrace::throw_errno("write the output");
+        return status;
+    } catch (const vtrace::client::UsageError& error) {
+        vtrace::print_error("vtracectl", error.message);
+        return 2;
+    } catch (const std::exception& error) {
+        vtrace::print_error("vtracectl", error.what());
+        return 1;
+    }
+}

@@ -1,0 +1,79 @@
+#include "daemon/clock/wandering.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace vtrace::daemon {
+namespace {
+
+uint64_t width(const Probe& probe) { return probe.received - probe.sent; }
+Knot middle(const Probe& probe) { return {probe.guest, probe.sent + width(probe) / 2}; }
+
+// The fastest of each burst, rising on both clocks.
+std::vector<Probe> fastest_probes(const std::vector<Probe>& probes, uint64_t burst) {
+    std::vector<Probe> fastest;
+    uint64_t burst_began = 0;
+    for (const Probe& probe : probes) {
+        if (probe.received < probe.sent) continue;
+        if (!fastest.empty() &&
+            (probe.guest <= fastest.back().guest || middle(probe).host <= middle(fastest.back()).host))
+            continue;
+        if (fastest.empty() || probe.guest - burst_began > burst) {
+            burst_began = probe.guest;
+            fastest.push_back(probe);
+        } else if (width(probe) < width(fastest.back())) {
+            fastest.back() = probe;
+        }
+    }
+    return fastest;
+}
+
+// A probe that waited for a starved guest says less about its moment than its neighbours do.
+void drop_slow(std::vector<Probe>& probes) {
+    std::vector<Probe> sorted = probes;
+    std::ranges::sort(sorted, {}, width);
+    const uint64_t usual = width(sorted[(sorted.size() - 1) / 2]);
+    std::erase_if(probes, [usual](const Probe& probe) { return width(probe) / 2 > usual; });
+}
+
+// How far `knot` lies from the line that leaves `from` at this rate.
+long double departure(Knot from, long double rate, Knot knot) {
+    return std::abs(static_cast<long double>(knot.host - from.host) - rate * (knot.guest - from.guest));
+}
+
+}  // namespace
+
+std::optional<ClockFit> fit_wandering(const ClockLog& log, Span span, ClockUnits units, size_t most_knots) {
+    std::vector<Probe> probes = fastest_probes(log.probes, static_cast<uint64_t>(units.second / 4));
+    if (probes.empty()) return std::nullopt;
+    drop_slow(probes);
+
+    const Knot first = middle(probes.front());
+    const Knot last = middle(probes.back());
+    const auto reach = static_cast<uint64_t>(3600 * units.second);
+    const uint64_t lead = std::min(
+        {first.guest - std::min(span.first, first.guest), reach, static_cast<uint64_t>(first.host / units.rate)});
+    const uint64_t tail = std::min(std::max(span.last, last.guest + 1) - last.guest, reach);
+
+    std::vector<Knot> knots;
+    if (lead > 0) knots.push_back({first.guest - lead, first.host - static_cast<uint64_t>(lead * units.rate)});
+    long double off = width(probes.front()) / 2.0L;
+    long double step = 0;
+    const size_t stride = 1 + probes.size() / most_knots;
+    for (size_t begin = 0; begin + 1 < probes.size(); begin += stride) {
+        const size_t end = std::min(begin + stride, probes.size() - 1);
+        const Knot from = middle(probes[begin]);
+        const Knot to = middle(probes[end]);
+        const long double rate = static_cast<long double>(to.host - from.host) / (to.guest - from.guest);
+        knots.push_back(from);
+        for (size_t i = begin + 1; i <= end; ++i) {
+            off = std::max(off, departure(from, rate, middle(probes[i])) + width(probes[i]) / 2.0L);
+            step = std::max(step, departure(middle(probes[i - 1]), units.rate, middle(probes[i])));
+        }
+    }
+    knots.push_back(last);
+    knots.push_back({last.guest + tail, last.host + static_cast<uint64_t>(tail * units.rate)});
+    return ClockFit{.cpus = {std::move(knots)}, .error = static_cast<uint64_t>(std::min(off + step + 2, 0x1p63L))};
+}
+
+}  // namespace vtrace::daemon

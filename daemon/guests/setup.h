@@ -1,0 +1,18 @@
+// Puts vtrace's channels into a domain's definition, and takes them out. These block.
+// Each returns what the user should know, as sentences; nothing if all is simply done.
+#pragma once
+
+#include "daemon/guests/channel_directories.h"
+#include "daemon/guests/libvirt.h"
+#include "daemon/guests/vm.h"
+
+namespace vtrace::daemon {
+
+enum class Channels { sockets, fifos, any };
+
+// With `any`, a definition that has either kind is left alone, and the running domain too.
+std::string set_up_channels(Libvirt& libvirt, const ChannelDirectories& directories, Vm& vm, Channels channels);
+
+std::string remove_channels(Libvirt& libvirt, Vm& vm);
+
+}  // namespace vtrace::daemon

@@ -1,0 +1,97 @@
+// A source gives a session one machine's metadata, pages and clock samples. Each runs on a thread of its own, as
+// straight-line code that may block; the session knows no kind of source by name.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+
+#include "common/base/process.h"
+#include "daemon/session/options.h"
+#include "daemon/store/part.h"
+
+namespace vtrace::daemon {
+
+// Something that happened to a guest, as its hypervisor tells it.
+struct GuestNews {
+    // `found`: running, in a process whose start was not announced.
+    enum Kind { changed, booted, found, restored, rebooted, paused, resumed, crashed, saved, gone };
+    Kind kind = changed;
+    std::string reason;  // for `gone`: "shutdown", "destroyed", "crashed" or "migrated"
+};
+
+// The session's orders to one source.
+class Mailbox {
+public:
+    struct Orders {
+        bool go = false;     // begin tracing
+        bool stop = false;   // end it, and bring in all that was recorded
+        bool abort = false;  // with `stop`: the start has failed, so undo everything
+        uint64_t flush = 0;  // when this rises, bring in all that was recorded so far and call flushed()
+        std::vector<GuestNews> news;
+    };
+
+    Mailbox();
+
+    // For the session.
+    void send(const std::function<void(Orders&)>& change);
+    uint64_t request_flush();
+    void await_flush(uint64_t flush, SteadyClock::time_point deadline);
+
+    // For the source. The descriptor is readable when there are new orders.
+    [[nodiscard]] pollfd watch() const { return {wake_.get(), POLLIN, 0}; }
+    Orders take();
+    Orders wait(SteadyClock::time_point deadline = SteadyClock::time_point::max());
+    void flushed(uint64_t flush);
+
+private:
+    Fd wake_;
+    std::mutex mutex_;
+    std::condition_variable flush_done_;
+    Orders orders_;
+    uint64_t flushed_ = 0;
+};
+
+struct SourceContext {
+    const std::string& session_id;
+    const SessionOptions& options;
+    Spool& spool;
+    Mailbox& mailbox;
+
+    // Tracing is on.
+    std::function<void()> recording;
+    // Everything is on disk, so sealing may begin while the source tidies up. Optional.
+    std::function<void()> drained;
+    std::function<void(bool)> stalled;
+    // Something that the user should hear now, not only when the session ends.
+    std::function<void(const std::string&)> warn;
+    // The machine died or fell silent at this host time.
+    std::function<void(uint64_t)> disrupted;
+};
+
+class Source {
+public:
+    struct Identity {
+        std::string name;
+        std::string uuid;  // of a guest; empty for the machines that lead
+    };
+
+    explicit Source(Identity identity) : identity_{std::move(identity)} {}
+    Source(const Source&) = delete;
+    Source& operator=(const Source&) = delete;
+    virtual ~Source() = default;
+
+    [[nodiscard]] const Identity& identity() const { return identity_; }
+    [[nodiscard]] bool leads() const { return identity_.uuid.empty(); }
+
+    // Returns why it ended, as in the manifest's ended_by; empty if it was told to.
+    virtual std::string run(SourceContext& context) = 0;
+
+private:
+    Identity identity_;
+};
+
+// Ends a part after `error`, with the explanation as a remark. Returns the ended_by.
+std::string end_after(Part& part, const std::exception& error);
+
+}  // namespace vtrace::daemon

@@ -1,0 +1,81 @@
+// A guest source's view of its orders and of what is happening to its guest.
+#pragma once
+
+#include "daemon/guests/qemu_process.h"
+#include "daemon/session/source.h"
+
+namespace vtrace::daemon {
+
+// The fact that holds a guest's domain id, under Xen.
+inline const std::string xen_domain = "xen_domain";
+
+// Thrown out of whatever waits for the guest, when an order or news makes that pointless.
+struct Interrupted {};
+
+// How a part ended. No reason means that it was told to.
+struct PartEnd {
+    std::string reason;
+    bool complete = false;
+};
+
+class GuestWatch {
+public:
+    explicit GuestWatch(SourceContext& source_context) : context{source_context} {}
+
+    // Takes new orders and news, waiting for them until `deadline`.
+    void update(SteadyClock::time_point deadline = {});
+    // Throws Interrupted if the source is to stop, or the guest's kernel has gone.
+    void check() const;
+    void wait_for_go();
+
+    // Reports that this machine is recording, the first time.
+    void announce();
+    // Reports a guest that has been silent for a while, unless it is known to be paused, and its return.
+    void note_silence(SteadyClock::time_point last_heard);
+    // How long to allow for a transfer that would get `usual` on a fast channel.
+    [[nodiscard]] SteadyClock::duration allow(SteadyClock::duration usual) const { return slow ? 10 * usual : usual; }
+    // In a stop, a guest is waited for while it makes progress, but not for ever.
+    [[nodiscard]] SteadyClock::time_point stop_deadline(SteadyClock::time_point began,
+                                                        SteadyClock::time_point last_heard) const;
+    void remark_on_lateness(Part& part) const;
+
+    SourceContext& context;
+    Mailbox::Orders orders;
+    bool announced = false;
+    bool slow = false;    // as in Wiring
+    bool frozen = false;  // paused, or crashed and preserved
+    bool away = false;    // saved; it may be restored
+    bool gone = false;
+    bool fresh_boot = false;       // the kernel's own record of its boot has not been collected
+    std::string interruption;      // why the kernel being recorded is no more, as in ended_by
+    std::vector<uint64_t> pauses;  // host times, for the recording to take
+
+private:
+    void absorb(const GuestNews& news);
+
+    bool stalled_ = false;
+    SteadyClock::time_point thawed_at_;
+};
+
+// Keeps a part's vCPU threads and TSC offsets up to date.
+class VcpuTracker {
+public:
+    VcpuTracker(Part& part, const HostClock& clock);
+
+    [[nodiscard]] bool has_tsc_offsets() const;
+    // Costs little unless `now` is set or a while has passed.
+    void track_threads(bool now = false);
+    void track_offsets();
+
+private:
+    [[nodiscard]] std::vector<TscOffset> read_offsets() const;
+
+    Part& part_;
+    const HostClock& clock_;
+    QemuProcess qemu_;
+    SteadyClock::time_point next_scan_;
+    std::map<uint64_t, TscOffset> offsets_;
+    size_t changes_ = 0;
+};
+
+}  // namespace vtrace::daemon

@@ -1,0 +1,228 @@
+#include "daemon/store/part.h"
+
+#include <fmt/core.h>
+
+#include <random>
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+#include "daemon/log.h"
+
+namespace vtrace::daemon {
+namespace {
+
+using ftrace::Metadata;
+
+// Formats are held in memory while sealing. A kernel with every event on needs a fifth of this.
+constexpr uint64_t max_format_bytes = 16 * MiB;
+constexpr size_t max_remarks = 16;
+
+void require(bool within, std::string_view complaint) {
+    if (!within) throw Error{Errc::protocol, std::string{complaint}};
+}
+
+PartInfo with_identity(PartInfo info, const HostClock& clock) {
+    std::random_device random;
+    info.trace_id = std::uniform_int_distribution<uint64_t>{1, INT64_MAX}(random);
+    info.host_tsc_khz = clock.tsc_khz;
+    return info;
+}
+
+}  // namespace
+
+Part::Part(Spool& spool, PartInfo info)
+    : spool_{spool},
+      info_{with_identity(std::move(info), spool.clock())},
+      directory_{spool.add_part(info_)},
+      notes_{directory_ / "notes"},
+      rotated_at_{spool.clock().now()} {
+    save_info();
+}
+
+Part::~Part() {
+    close_segments();
+    spool_.end_part(directory_);
+}
+
+void Part::close_segments() {
+    for (uint32_t cpu = 0; cpu < cpus_.size(); ++cpu) close_segment(cpu);
+}
+
+void Part::save_info() { notes_.add(info_); }
+
+void Part::remark(std::string sentence) {
+    sentence = valid_utf8(sentence.substr(0, 1000));
+    if (info_.remarks.size() < max_remarks && std::ranges::count(info_.remarks, sentence) == 0) {
+        info_.remarks.push_back(std::move(sentence));
+    }
+}
+
+void Part::charge_notes() {
+    if (notes_.size() == notes_charged_) return;
+    // The fixed cost of describing a machine counts for the store, but not against a small --max-size.
+    spool_.charge_overhead(directory_, notes_.size() - notes_charged_, !cpus_.empty());
+    notes_charged_ = notes_.size();
+}
+
+void Part::add_metadata(Metadata kind, std::string_view text) {
+    if (cpus_.empty()) {
+        // Each piece costs something, or countless empty ones would pass.
+        metadata_bytes_ += std::max<size_t>(text.size(), 256);
+        if (kind == Metadata::format || kind == Metadata::printk) format_bytes_ += std::max<size_t>(text.size(), 256);
+        require(metadata_bytes_ <= max_metadata_bytes, "Its metadata is over the limit of 64 MiB.");
+        require(format_bytes_ <= max_format_bytes, "Its event formats are over the limit of 16 MiB.");
+        require(kind >= Metadata::header_page && kind <= Metadata::events, "It sent metadata of an unknown kind.");
+    } else {
+        require(kind == Metadata::tasks, "It sent metadata out of turn.");
+    }
+    if (kind == Metadata::symbols) {
+        spool_.charge_overhead(directory_, text.size(), false);
+        // Exclusive, so that nothing is ever written into symbols shared with other sessions.
+        if (!symbols_) symbols_ = open_file(directory_ / "symbols", O_WRONLY | O_CREAT | O_EXCL);
+        write_all(symbols_.get(), text);
+    } else if (kind != Metadata::events) {
+        notes_.add(kind, text);
+        charge_notes();
+    }
+}
+
+bool Part::reuse_symbols(const fs::path& cache) {
+    fs::remove(directory_ / "symbols");
+    std::error_code missing;
+    fs::create_hard_link(cache, directory_ / "symbols", missing);
+    if (missing) {
+        symbols_cache_ = cache;
+        return false;
+    }
+    const uint64_t size = fs::file_size(directory_ / "symbols");
+    spool_.charge_overhead(directory_, size, false);
+    metadata_bytes_ += size;
+    return true;
+}
+
+void Part::set_layout(ftrace::Layout layout) {
+    require(cpus_.empty(), "It described itself twice.");
+    require(layout.cpus >= 1 && layout.cpus <= max_cpus,
+            fmt::format("It claims {} CPUs; the limit is {}.", layout.cpus, max_cpus));
+    require(
+        std::has_single_bit(layout.page_size) && layout.page_size >= 4 * KiB && layout.page_size <= max_page_size,
+        fmt::format("It claims pages of {} bytes; the limit is a power of two from 4 to 64 KiB.", layout.page_size));
+    require(layout.long_size == 4 || layout.long_size == 8, "It claims a word size other than 4 or 8 bytes.");
+    layout.uname = printable(layout.uname.substr(0, 300));
+    layout.clock = printable(layout.clock.substr(0, 32));
+    info_.layout = std::move(layout);
+    save_info();
+    charge_notes();
+    reserve_space(directory_ / "reserve", metadata_bytes_ + MiB);
+    cpus_.resize(info_.layout.cpus);
+
+    if (symbols_ && !symbols_cache_.empty()) {
+        // One entry for each machine. Another session may be storing the same one, and either will do.
+        std::error_code ignored;
+        fs::remove_all(symbols_cache_.parent_path(), ignored);
+        fs::create_directories(symbols_cache_.parent_path(), ignored);
+        fs::create_hard_link(directory_ / "symbols", symbols_cache_, ignored);
+    }
+    if (std::exchange(symbols_, {})) sync_path(directory_ / "symbols");
+    sync_path(directory_ / "notes");
+    sync_path(directory_);
+}
+
+void Part::begin_bytes(std::string file_name) {
+    info_.bytes_file = std::move(file_name);
+    info_.layout = {.cpus = 1, .page_size = 1};
+    save_info();
+    charge_notes();
+    reserve_space(directory_ / "reserve", MiB);
+    cpus_.resize(1);
+    sync_path(directory_ / "notes");
+    sync_path(directory_);
+}
+
+void Part::add(const Probe& probe) { notes_.add(probe); }
+void Part::add(const TscOffset& offset) { notes_.add(offset); }
+void Part::add_pause(uint64_t host_time) { notes_.add_pause(host_time); }
+
+Part::Cpu& Part::cpu_at(uint32_t cpu) {
+    require(cpu < cpus_.size(), "It sent data for a CPU that it does not have.");
+    return cpus_[cpu];
+}
+
+void Part::set_lost(uint32_t cpu, uint64_t total) {
+    Cpu& state = cpu_at(cpu);
+    // Small enough for the sum over all CPUs and machines not to wrap.
+    total = std::min(total, uint64_t{1} << 44);
+    if (total <= state.lost) return;
+    spool_.lost_ += total - state.lost;
+    state.lost = total;
+    state.lost_changed = true;
+}
+
+void Part::save_losses() {
+    for (uint32_t cpu = 0; cpu < cpus_.size(); ++cpu) {
+        if (std::exchange(cpus_[cpu].lost_changed, false))
+            notes_.add(LossTotal{spool_.clock().now(), cpu, cpus_[cpu].lost});
+    }
+}
+
+void Part::close_segment(uint32_t cpu) {
+    Cpu& state = cpus_[cpu];
+    if (!std::exchange(state.segment, {})) return;
+    spool_.close_segment(directory_ / fmt::format("{}.{}", cpu, state.sequence++), std::exchange(state.size, 0));
+}
+
+Part::Cpu& Part::segment_for(uint32_t cpu, size_t size) {
+    Cpu& state = cpu_at(cpu);
+    if (state.size >= spool_.rotation_size() && state.size % info_.layout.page_size == 0) close_segment(cpu);
+    spool_.charge_pages(directory_, size);
+    if (!state.segment)
+        state.segment = open_file(directory_ / fmt::format("{}.{}", cpu, state.sequence), O_WRONLY | O_CREAT);
+    state.size += size;
+    return state;
+}
+
+void Part::write_pages(uint32_t cpu, std::string_view bytes) {
+    if (!bytes.empty()) write_all(segment_for(cpu, bytes.size()).segment.get(), bytes);
+}
+
+void Part::splice_pages(uint32_t cpu, const Pipe& from, size_t size) {
+    if (size == 0) return;
+    const int segment = segment_for(cpu, size).segment.get();
+    while (size > 0) size -= check(::splice(from.read.get(), nullptr, segment, nullptr, size, 0), "write a segment");
+}
+
+void Part::tick() {
+    save_losses();
+    charge_notes();
+    if (!spool_.is_window()) return;
+
+    if (const uint64_t now = spool_.clock().now(); now - rotated_at_ >= spool_.rotation_interval()) {
+        rotated_at_ = now;
+        for (uint32_t cpu = 0; cpu < cpus_.size(); ++cpu) {
+            if (cpus_[cpu].size % info_.layout.page_size == 0) close_segment(cpu);
+        }
+    }
+    spool_.expire_segments();
+    if (notes_.size() > 2 * notes_compacted_ + MiB) {
+        notes_ = compact_notes(directory_ / "notes", read_horizon(directory_));
+        notes_compacted_ = std::min(notes_.size(), notes_charged_);
+        spool_.refund_overhead(directory_, std::exchange(notes_charged_, notes_compacted_) - notes_compacted_);
+    }
+}
+
+void Part::end(const std::string& ended_by, bool complete) noexcept {
+    info_.ended_by = ended_by;
+    info_.complete = complete;
+    try {
+        close_segments();
+        // On a full disk these last notes need some of the space that was set aside.
+        std::error_code none_yet;
+        fs::resize_file(directory_ / "reserve", metadata_bytes_ + MiB / 2, none_yet);
+        save_losses();
+        save_info();
+    } catch (const std::exception& error) {
+        log::warn("The end of {} could not be noted: {}", info_.name, error.what());
+    }
+}
+
+}  // namespace vtrace::daemon

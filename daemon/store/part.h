@@ -1,0 +1,83 @@
+// Where a source puts one future trace file: metadata, clock samples and each CPU's pages. Used by one thread.
+// Anything here may be fed by a hostile guest; what is over a limit throws Errc::protocol.
+#pragma once
+
+#include "daemon/store/spool.h"
+
+namespace vtrace::daemon {
+
+constexpr uint32_t max_cpus = 4096;
+constexpr uint32_t max_page_size = 64 * KiB;
+constexpr uint64_t max_metadata_bytes = 64 * MiB;
+
+class Part {
+public:
+    Part(Spool& spool, PartInfo info);
+    Part(const Part&) = delete;
+    Part& operator=(const Part&) = delete;
+    ~Part();
+
+    // Changes are stored by save_info().
+    PartInfo& info() { return info_; }
+    void save_info();
+    void remark(std::string sentence);
+
+    // Before set_layout(), any kind; afterwards only task names.
+    void add_metadata(ftrace::Metadata kind, std::string_view text);
+    [[nodiscard]] bool has_metadata() const { return metadata_bytes_ > 0; }
+    // Symbols are read once for each boot. Takes them from `cache` and returns true, or else has set_layout() leave
+    // them there.
+    bool reuse_symbols(const fs::path& cache);
+    // Ends the metadata and makes it durable, ahead of the first page.
+    void set_layout(ftrace::Layout layout);
+
+    void add(const Probe& probe);
+    void add(const TscOffset& offset);
+    void add_pause(uint64_t host_time);
+    void set_lost(uint32_t cpu, uint64_t total);
+
+    // The pieces of a CPU's pages, in order; they need not end where pages do.
+    void write_pages(uint32_t cpu, std::string_view bytes);
+    void splice_pages(uint32_t cpu, const Pipe& from, size_t size);
+
+    // Instead of metadata and pages, a part may hold bytes that the store does not understand. A flight recorder drops
+    // the oldest, so the file has to make sense from the start of any `piece`.
+    void begin_bytes(std::string file_name);
+    void append(std::string_view piece) { write_pages(0, piece); }
+
+    // To be called a few times a second.
+    void tick();
+    // Never throws, since it also runs when the disk is full.
+    void end(const std::string& ended_by, bool complete) noexcept;
+
+private:
+    struct Cpu {
+        Fd segment;
+        uint64_t sequence = 0;
+        uint64_t size = 0;
+        uint64_t lost = 0;
+        bool lost_changed = false;
+    };
+
+    Cpu& cpu_at(uint32_t cpu);
+    Cpu& segment_for(uint32_t cpu, size_t size);
+    void close_segment(uint32_t cpu);
+    void close_segments();
+    void save_losses();
+    void charge_notes();
+
+    Spool& spool_;
+    PartInfo info_;
+    fs::path directory_;
+    NoteWriter notes_;
+    uint64_t notes_charged_ = 0;
+    uint64_t notes_compacted_ = 0;
+    Fd symbols_;
+    fs::path symbols_cache_;
+    uint64_t metadata_bytes_ = 0;
+    uint64_t format_bytes_ = 0;
+    std::vector<Cpu> cpus_;
+    uint64_t rotated_at_;
+};
+
+}  // namespace vtrace::daemon

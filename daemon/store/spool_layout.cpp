@@ -1,0 +1,57 @@
+#include "daemon/store/spool_layout.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+
+namespace vtrace::daemon {
+
+std::vector<fs::path> list_parts(const fs::path& spool) {
+    std::map<uint64_t, fs::path> numbered;
+    for (const auto& entry : fs::directory_iterator{spool}) {
+        if (const auto number = to_number<uint64_t>(entry.path().filename().native())) numbered[*number] = entry.path();
+    }
+    std::vector<fs::path> parts;
+    parts.reserve(numbered.size());
+    for (const auto& [number, path] : numbered) parts.push_back(path);
+    return parts;
+}
+
+std::vector<Segment> list_segments(const fs::path& part) {
+    std::vector<Segment> segments;
+    for (const auto& entry : fs::directory_iterator{part}) {
+        const std::string name = entry.path().filename();
+        const auto words = split(name, ".");
+        const auto cpu = words.size() < 2 ? std::nullopt : to_number<uint32_t>(words[0]);
+        if (!cpu) continue;
+        const uint64_t limit = words.size() > 2 ? to_number<uint64_t>(words[2]).value_or(0) : UINT64_MAX;
+        segments.push_back({*cpu, to_number<uint64_t>(words[1]).value_or(0),
+                            std::min<uint64_t>(entry.file_size(), limit), entry.path()});
+    }
+    std::ranges::sort(segments, {}, [](const Segment& segment) { return std::pair{segment.cpu, segment.sequence}; });
+    return segments;
+}
+
+uint64_t read_horizon(const fs::path& part) {
+    return to_number<uint64_t>(try_read_file(part / "horizon").value_or("")).value_or(0);
+}
+
+void reserve_space(const fs::path& file, uint64_t size) {
+    if (const int error = ::posix_fallocate(open_file(file, O_RDWR | O_CREAT).get(), 0, size)) {
+        throw_errno("reserve " + format_size(size) + " for sealing", error);
+    }
+}
+
+uint64_t directory_size(const fs::path& directory) {
+    uint64_t size = 0;
+    std::error_code gone;
+    for (const auto& entry : fs::recursive_directory_iterator{directory, gone}) {
+        if (entry.is_regular_file()) size += entry.file_size();
+    }
+    return size;
+}
+
+}  // namespace vtrace::daemon

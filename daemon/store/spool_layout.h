@@ -1,0 +1,43 @@
+// The files of a session that is not sealed yet:
+//
+//     spool/reserve          space that sealing gives back to itself
+//     spool/N/notes          part N: see notes.h
+//     spool/N/symbols
+//     spool/N/CPU.SEQ        a segment of one CPU's pages; CPU.SEQ.SIZE where only the first SIZE bytes count
+//     spool/N/horizon        the host time before which segments have been dropped
+//     spool/N/draft          the trace file being sealed, with `progress` and then `result`
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "common/base/file.h"
+#include "common/base/units.h"
+
+namespace vtrace::daemon {
+
+constexpr uint64_t segment_size = 8 * MiB;
+constexpr uint64_t reserve_size = 3 * segment_size;
+
+struct Segment {
+    uint32_t cpu = 0;
+    uint64_t sequence = 0;
+    uint64_t size = 0;
+    fs::path path;
+};
+
+// In the order in which they were begun.
+std::vector<fs::path> list_parts(const fs::path& spool);
+
+// By CPU, oldest first.
+std::vector<Segment> list_segments(const fs::path& part);
+
+uint64_t read_horizon(const fs::path& part);
+
+// Takes `size` bytes of the disk for a file of this name.
+void reserve_space(const fs::path& file, uint64_t size);
+
+// Bytes in all files below `directory`.
+uint64_t directory_size(const fs::path& directory);
+
+}  // namespace vtrace::daemon

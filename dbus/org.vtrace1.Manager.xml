@@ -1,0 +1,47 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<node>
+  <!-- At /org/vtrace1, beside an ObjectManager that lists the guests and sessions. See org.vtrace1(5). -->
+  <interface name="org.vtrace1.Manager">
+    <!-- Returns at once. The session's State then becomes "recording", or "failed". Needs the polkit action
+         org.vtrace1.trace-guest and, without NoHost, org.vtrace1.trace-host.
+         Options: Events as, HostEvents as, Filter s, Packets b, NoHost b, NoAgent b, DurationUSec t, MaxBytes t,
+         KeepLastUSec t, KeepLastBytes t, BufferBytes t, and BindToCaller b to stop when the caller leaves the bus. -->
+    <method name="StartSession">
+      <annotation name="org.freedesktop.DBus.Method.Async" value="server"/>
+      <arg name="guests" type="as" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg name="session" type="o" direction="out"/>
+    </method>
+    <!-- By name or UUID. -->
+    <method name="GetGuest">
+      <annotation name="org.freedesktop.DBus.Method.Async" value="server"/>
+      <arg name="name" type="s" direction="in"/>
+      <arg name="guest" type="o" direction="out"/>
+    </method>
+    <!-- By id, or by a guest's name for its open or else its latest session. -->
+    <method name="GetSession">
+      <arg name="name" type="s" direction="in"/>
+      <arg name="session" type="o" direction="out"/>
+    </method>
+    <!-- Brings the guests up to date, their Agent property above all: nothing announces that an agent has started. -->
+    <method name="Refresh">
+      <annotation name="org.freedesktop.DBus.Method.Async" value="server"/>
+    </method>
+    <!-- Adds a QEMU that libvirt does not manage, until it or vtraced exits. The descriptors are its two listening
+         sockets' files, opened with O_PATH. Needs org.vtrace1.manage. -->
+    <method name="AttachGuest">
+      <annotation name="org.freedesktop.DBus.Method.Async" value="server"/>
+      <arg name="name" type="s" direction="in"/>
+      <arg name="control" type="h" direction="in"/>
+      <arg name="data" type="h" direction="in"/>
+      <arg name="guest" type="o" direction="out"/>
+    </method>
+    <property name="Version" type="s" access="read">
+      <annotation name="org.freedesktop.DBus.Property.EmitsChangedSignal" value="const"/>
+    </property>
+    <!-- Why libvirt cannot be reached; empty while it can. -->
+    <property name="LibvirtProblem" type="s" access="read">
+      <annotation name="org.freedesktop.DBus.Property.EmitsChangedSignal" value="false"/>
+    </property>
+  </interface>
+</node>
