@@ -1,0 +1,106 @@
+// An event is bytes plus a description of the fields in them, whatever kind of file it came from.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/bytes.h"
+
+namespace vtrace {
+
+// Nanoseconds on the host's clock, from 0 to `end_of_time`.
+using Time = int64_t;
+constexpr Time end_of_time = Time{1} << 62;
+
+// Names for the values of a field, such as exit reasons.
+struct ValueNames {
+    std::map<uint64_t, std::string> names;
+    uint64_t mask = ~uint64_t{0};
+    bool flags = false;  // each name stands for some bits
+    // If set, the names apply only while this other field has `guard_value`: Intel's and AMD's exits differ by `isa`.
+    std::string guard;
+    uint64_t guard_value = 0;
+};
+
+// No accessor reads outside the event: a field that is not there is 0 or empty.
+struct Field {
+    enum class Kind { integer, text, array };
+    enum class Place { fixed, rest, data_loc, rel_loc };
+    enum class Style { decimal, hex, symbol, kernel_string };
+
+    std::string name;
+    uint32_t offset = 0;
+    uint32_t size = 0;
+    bool is_signed = false;
+    Kind kind = Kind::integer;
+    Place place = Place::fixed;
+    Style style = Style::decimal;
+    uint32_t element_size = 1;  // of an array
+    std::endian order = std::endian::little;
+    std::vector<ValueNames> value_names;
+
+    [[nodiscard]] int64_t number(std::string_view data) const { return number_at(data, offset, size); }
+    [[nodiscard]] std::string_view bytes(std::string_view data) const;
+    [[nodiscard]] std::string_view text(std::string_view data) const;
+    [[nodiscard]] std::vector<int64_t> elements(std::string_view data) const;
+
+private:
+    [[nodiscard]] int64_t number_at(std::string_view data, size_t at, size_t width) const {
+        if (at + width > data.size()) return 0;
+        const char* from = data.data() + at;
+        switch (width) {
+            case 1: return is_signed ? int64_t{load<int8_t>(from)} : int64_t{load<uint8_t>(from)};
+            case 2: return is_signed ? int64_t{load<int16_t>(from, order)} : int64_t{load<uint16_t>(from, order)};
+            case 4: return is_signed ? int64_t{load<int32_t>(from, order)} : int64_t{load<uint32_t>(from, order)};
+            case 8: return load<int64_t>(from, order);
+            default: return 0;
+        }
+    }
+};
+
+struct EventType {
+    std::string system;
+    std::string name;
+    std::vector<Field> fields;
+    uint32_t index = 0;  // in its trace's types()
+
+    // A field of size 0 if there is none of that name.
+    [[nodiscard]] const Field& field(std::string_view wanted) const;
+    // What the format calls the field's value in this event; empty if it has no name.
+    [[nodiscard]] std::string value_name(const Field& of, std::string_view data) const;
+};
+
+struct Event {
+    Time time = 0;
+    const EventType* type = nullptr;
+    std::string_view data;  // valid until the next event is read
+    int32_t pid = 0;
+    uint32_t cpu = 0;
+    uint32_t machine = 0;  // index in the session
+
+    [[nodiscard]] int64_t number(const Field& field) const { return field.number(data); }
+    [[nodiscard]] std::string_view text(const Field& field) const { return field.text(data); }
+};
+
+// A gap in one CPU's events. It travels as the event `lost_events`, at the time the gap *begins*.
+struct Loss {
+    static constexpr Time from_the_start = -1;  // as the event's time: the gap precedes all that the CPU recorded
+    static constexpr int64_t uncounted = -1;
+    using Payload = std::array<char, 16>;
+
+    int64_t count = uncounted;
+    Time until = end_of_time;
+
+    static const EventType type;
+    static Loss of(const Event& event);
+    // Makes `event` this loss, with its data in `payload`. The caller sets its time and CPU.
+    void put(Event& event, Payload& payload) const;
+};
+
+inline bool is_loss(const Event& event) { return event.type == &Loss::type; }
+
+}  // namespace vtrace

@@ -1,0 +1,31 @@
+#include "analyzer/events/trace.h"
+
+namespace vtrace {
+
+const EventType* Trace::find_type(std::string_view name) const {
+    const auto found = std::ranges::find(types_, name, &EventType::name);
+    return found == types_.end() ? nullptr : *found;
+}
+
+void Trace::add_problem(std::string sentence) {
+    constexpr size_t most = 20;
+    if (problems_.size() > most || std::ranges::count(problems_, sentence) > 0) return;
+    problems_.push_back(problems_.size() < most ? std::move(sentence) : "There is further damage.");
+}
+
+const EventType& Trace::add_type(EventType type) {
+    type.index = types_.size();
+    types_.push_back(&owned_.emplace_back(std::move(type)));
+    return owned_.back();
+}
+
+SchedSwitch::SchedSwitch(const Trace* trace) : type{trace ? trace->find_type("sched_switch") : nullptr} {
+    if (!type) return;
+    prev_comm = type->field("prev_comm");
+    prev_pid = type->field("prev_pid");
+    prev_state = type->field("prev_state");
+    next_comm = type->field("next_comm");
+    next_pid = type->field("next_pid");
+}
+
+}  // namespace vtrace

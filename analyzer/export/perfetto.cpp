@@ -1,0 +1,321 @@
+// Perfetto's protobuf trace. All times are the host's, so no clock is named: Perfetto then leaves them as they are.
+#include <fmt/core.h>
+
+#include <protozero/pbf_writer.hpp>
+
+#include "analyzer/export/exporter.h"
+#include "analyzer/output/findings.h"
+#include "analyzer/output/sink.h"
+#include "common/base/error.h"
+#include "common/base/text.h"
+
+namespace vtrace {
+namespace {
+
+using Message = protozero::pbf_writer;
+
+// Field numbers, by message.
+namespace trace_packet {
+enum { ftrace_events = 1, process_tree = 2, timestamp = 8, sequence_id = 10, track_event = 11, sequence_flags = 13 };
+enum { system_info = 45, track_descriptor = 60, machine_id = 98 };
+}  // namespace trace_packet
+namespace bundle {
+enum { cpu = 1, event = 2, lost_events = 3 };
+}
+namespace ftrace_event {
+enum { timestamp = 1, pid = 2, print = 3, generic = 327 };
+}
+namespace generic {
+enum { name = 1, field = 2, text = 3, signed_value = 4, unsigned_value = 5 };
+}
+namespace track_descriptor {
+enum { uuid = 1, name = 2, parent = 5 };
+}
+namespace track_event {
+enum { annotation = 4, type = 9, track = 11, name = 23, flow = 47, flow_end = 48 };
+enum { annotation_text = 6, annotation_name = 10 };
+enum Type { begin = 1, end = 2, instant = 3 };
+}  // namespace track_event
+namespace system_info {
+enum { utsname = 1, machine_name = 17 };
+enum { sysname = 1, release = 3, architecture = 4 };
+}  // namespace system_info
+namespace process_tree {
+enum { process = 1, thread = 2 };
+enum { id = 1, parent_id = 2, command_line = 3, process_id = 3 };
+}  // namespace process_tree
+
+// Events that Perfetto draws have a message of their own, whose fields are numbered from 1. "-" skips a number.
+struct Typed {
+    std::string_view event;
+    uint32_t message;
+    std::string_view fields;
+};
+constexpr std::string_view wake_fields = "comm pid prio - target_cpu";
+constexpr std::array typed_events{
+    Typed{"print", ftrace_event::print, "ip buf"},
+    Typed{"sched_switch", 4, "prev_comm prev_pid prev_prio prev_state next_comm next_pid next_prio"},
+    Typed{"cpu_idle", 13, "state cpu_id"},
+    Typed{"sched_wakeup", 17, wake_fields},
+    Typed{"sched_waking", 20, wake_fields},
+    Typed{"softirq_entry", 24, "vec"},
+    Typed{"softirq_exit", 25, "vec"},
+    Typed{"softirq_raise", 26, "vec"},
+    Typed{"irq_handler_entry", 36, "irq name"},
+    Typed{"irq_handler_exit", 37, "irq ret"},
+    Typed{"sched_wakeup_new", 114, wake_fields},
+};
+
+constexpr uint32_t cpu_limit = 1024;
+constexpr size_t bundle_size = 1 << 14;
+
+void add_text(Message& message, uint32_t field, std::string_view text) {
+    if (std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; })) {
+        message.add_string(field, text.empty() ? "" : text.data(), text.size());
+    } else {
+        message.add_string(field, valid_utf8(text));
+    }
+}
+
+// Perfetto draws markers such as "B|123|name", and counts any other as an error.
+bool is_atrace(std::string_view marker) { return marker.size() > 1 && marker[1] == '|'; }
+
+class PerfettoExporter : public Exporter {
+public:
+    explicit PerfettoExporter(const fs::path& file) : fd_{create_output(file)}, sink_{fd_.get()} {}
+
+    void event(const Event& event) override {
+        if (sources_.empty()) describe_machines();
+        if (event.cpu >= cpu_limit) {
+            throw Error{Errc::failed, fmt::format("Perfetto cannot show CPU {}.", event.cpu), "Export as ctf or html."};
+        }
+        Source& source = sources_[event.machine];
+        if (event.cpu >= source.bundles.size()) source.bundles.resize(event.cpu + 1);
+        std::string& bytes = source.bundles[event.cpu];
+        if (is_loss(event) || bytes.size() >= bundle_size) flush_bundle(event.machine, event.cpu);
+        if (is_loss(event)) return add_loss(event, bytes);
+
+        Message events{bytes};
+        Message out{events, bundle::event};
+        out.add_uint64(ftrace_event::timestamp, event.time);
+        out.add_uint32(ftrace_event::pid, event.pid);
+        const Layout& layout = source.layouts[event.type->index];
+        const bool typed = layout.message == ftrace_event::print ? is_atrace(event.text(*layout.fields.back()))
+                                                                 : layout.message != ftrace_event::generic;
+        Message payload{out, typed ? layout.message : uint32_t{ftrace_event::generic}};
+        typed ? add_typed(payload, layout, event) : add_generic(payload, event);
+    }
+
+    void vcpu_was(const Vcpu& vcpu, State state, Time begin, Time end) override {
+        if (vcpu.index >= vcpu_tracks_.size()) vcpu_tracks_.resize(vcpu.index + 1);
+        uint64_t& uuid = vcpu_tracks_[vcpu.index];
+        if (uuid == 0) uuid = track(fmt::format("{} vCPU {}", vcpu.guest, vcpu.cpu), vcpu.guest + " vCPU states");
+        slice(uuid, state_names[static_cast<size_t>(state)], begin, end);
+    }
+
+    // Flows do not cross machines, so the guest's hops are on the host's tracks too.
+    void packet(const std::string& guest, const Packet& packet) override {
+        auto hops = packet.hops();
+        std::ranges::sort(hops, {}, [](const auto& hop) { return std::pair{hop.second, hop.first}; });
+        const std::string group =
+            fmt::format("{} packets {}", guest, direction_names[static_cast<size_t>(packet.direction)]);
+        ++flows_;
+        for (const auto& hop : hops) {
+            const std::string_view name = hop_names[static_cast<size_t>(hop.first)];
+            const uint64_t uuid = track(fmt::format("{} {:02} {}", guest, static_cast<int>(hop.first), name), group);
+            mark(uuid, track_event::instant, hop.second, [&](Message& out) {
+                add_text(out, track_event::name, fmt::format("{} ({})", name, packet.fate()));
+                if (hops.size() > 1)
+                    out.add_fixed64(hop == hops.back() ? track_event::flow_end : track_event::flow, flows_);
+                Message annotation{out, track_event::annotation};
+                annotation.add_string(track_event::annotation_name, "packet");
+                annotation.add_string(track_event::annotation_text,
+                                      fmt::format("{} bytes {}", packet.length, packet.describe()));
+            });
+        }
+    }
+
+    void finish() override {
+        for (uint32_t index = 0; index < sources_.size(); ++index) {
+            for (uint32_t cpu = 0; cpu < sources_[index].bundles.size(); ++cpu) flush_bundle(index, cpu);
+        }
+        Time first = end_of_time;
+        Time last = 0;
+        for (const Tally& tally : analysis().tallies) {
+            if (tally.events > 0) first = std::min(first, tally.first);
+            last = std::max(last, tally.last);
+        }
+        for (int number = 1; const std::string& warning : warnings(analysis())) {
+            slice(track(fmt::format("warning {}", number++), "Warnings"), warning, std::min(first, last), last);
+        }
+        sink_.flush();
+    }
+
+private:
+    struct Layout {
+        uint32_t message = ftrace_event::generic;
+        std::vector<const Field*> fields;
+    };
+    struct Source {
+        std::vector<Layout> layouts;       // by event type
+        std::vector<std::string> bundles;  // by CPU: fields of the next bundle
+    };
+
+    // Perfetto's own machine, which has no id, is the scheduler or else the first.
+    [[nodiscard]] uint32_t main_machine() const { return analysis().scheduler.value_or(0); }
+
+    void write_packet(uint32_t from, auto fill) {
+        {
+            Message file{sink_.buffer};
+            Message packet{file, 1};
+            packet.add_uint32(trace_packet::sequence_id, from + 1);
+            if (from != main_machine()) packet.add_uint32(trace_packet::machine_id, from + 1);
+            fill(packet);
+        }
+        sink_.flush_if_full();
+    }
+
+    void describe_machines() {
+        const Session& session = analysis().session;
+        sources_.resize(session.machines.size());
+        write_packet(main_machine(), [](Message& packet) { packet.add_uint32(trace_packet::sequence_flags, 1); });
+        for (uint32_t index = 0; index < sources_.size(); ++index) {
+            if (!machine(index).trace) continue;
+            for (const EventType* type : machine(index).trace->types())
+                sources_[index].layouts.push_back(layout_of(*type));
+            write_packet(index, [&](Message& packet) { add_system_info(packet, index); });
+            if (machine(index).role != "host") continue;
+            for (const Machine& guest : session.machines) {
+                if (guest.pid > 0) write_packet(index, [&](Message& packet) { add_qemu_process(packet, guest); });
+            }
+        }
+    }
+
+    static Layout layout_of(const EventType& type) {
+        const auto typed = std::ranges::find(typed_events, type.name, &Typed::event);
+        if (typed == typed_events.end()) return {};
+        Layout layout{typed->message};
+        for (const std::string_view name : split(typed->fields, " ")) layout.fields.push_back(&type.field(name));
+        return layout;
+    }
+
+    // The kernel's release tells Perfetto how to read prev_state.
+    void add_system_info(Message& packet, uint32_t index) const {
+        Message info{packet, trace_packet::system_info};
+        add_text(info, system_info::machine_name, unique_name(analysis().session, index));
+        const auto words = split(machine(index).trace->uname, " ");
+        if (words.size() < 4) return;
+        Message utsname{info, system_info::utsname};
+        add_text(utsname, system_info::sysname, words[0]);
+        add_text(utsname, system_info::release, words[2]);
+        add_text(utsname, system_info::architecture, words.back());
+    }
+
+    static void add_qemu_process(Message& packet, const Machine& guest) {
+        Message tree{packet, trace_packet::process_tree};
+        {
+            Message process{tree, process_tree::process};
+            process.add_int32(process_tree::id, guest.pid);
+            process.add_int32(process_tree::parent_id, 1);
+            add_text(process, process_tree::command_line, "qemu: " + guest.name);
+        }
+        for (const int32_t id : guest.vcpu_threads) {
+            if (id <= 0) continue;
+            Message thread{tree, process_tree::thread};
+            thread.add_int32(process_tree::id, id);
+            thread.add_int32(process_tree::process_id, guest.pid);
+        }
+    }
+
+    static void add_typed(Message& payload, const Layout& layout, const Event& event) {
+        for (uint32_t number = 1; const Field* field : layout.fields) {
+            if (field->kind == Field::Kind::text) {
+                add_text(payload, number, event.text(*field));
+            } else if (field->size != 0) {
+                payload.add_int64(number, event.number(*field));
+            }
+            ++number;
+        }
+    }
+
+    static void add_generic(Message& payload, const Event& event) {
+        add_text(payload, generic::name, event.type->name);
+        for (const Field& field : event.type->fields) {
+            Message out{payload, generic::field};
+            add_text(out, generic::name, field.name);
+            if (field.kind == Field::Kind::text) {
+                add_text(out, generic::text, event.text(field));
+            } else if (field.kind == Field::Kind::array) {
+                std::string text;
+                for (const int64_t element : field.elements(event.data)) text += fmt::format("{:x} ", element);
+                add_text(out, generic::text, trim(text));
+            } else if (const std::string name = event.type->value_name(field, event.data); !name.empty()) {
+                add_text(out, generic::text, name);
+            } else {
+                out.add_int64(field.is_signed ? generic::signed_value : generic::unsigned_value, event.number(field));
+            }
+        }
+    }
+
+    void flush_bundle(uint32_t from, uint32_t cpu) {
+        std::string& bytes = sources_[from].bundles[cpu];
+        if (bytes.empty()) return;
+        std::string head;
+        Message{head}.add_uint32(bundle::cpu, cpu);
+        write_packet(from, [&](Message& packet) { packet.add_message(trace_packet::ftrace_events, head + bytes); });
+        bytes.clear();
+    }
+
+    // The bundle's flag has neither count nor length, so a slice gives those.
+    void add_loss(const Event& event, std::string& next_bundle) {
+        const Loss loss = Loss::of(event);
+        Message{next_bundle}.add_bool(bundle::lost_events, true);
+        const std::string name = fmt::format("{} CPU {}", unique_name(analysis().session, event.machine), event.cpu);
+        slice(track(name, "Lost events"), loss_label(loss), event.time,
+              loss.until == end_of_time ? event.time : std::max(loss.until, event.time));
+    }
+
+    uint64_t track(const std::string& name, const std::string& group = "") {
+        const uint64_t parent = group.empty() ? 0 : track(group);
+        const auto [known, added] = tracks_.try_emplace({group, name}, tracks_.size() + 1);
+        const uint64_t uuid = known->second;
+        if (!added) return uuid;
+        write_packet(main_machine(), [&](Message& packet) {
+            Message out{packet, trace_packet::track_descriptor};
+            out.add_uint64(track_descriptor::uuid, uuid);
+            add_text(out, track_descriptor::name, name);
+            if (parent != 0) out.add_uint64(track_descriptor::parent, parent);
+        });
+        return uuid;
+    }
+
+    void mark(uint64_t uuid, track_event::Type type, Time time, auto fill) {
+        write_packet(main_machine(), [&](Message& packet) {
+            packet.add_uint64(trace_packet::timestamp, time);
+            Message out{packet, trace_packet::track_event};
+            out.add_enum(track_event::type, type);
+            out.add_uint64(track_event::track, uuid);
+            fill(out);
+        });
+    }
+
+    void slice(uint64_t uuid, std::string_view name, Time begin, Time end) {
+        mark(uuid, track_event::begin, begin, [&](Message& out) { add_text(out, track_event::name, name); });
+        mark(uuid, track_event::end, end, [](Message&) {});
+    }
+
+    Fd fd_;
+    Sink sink_;
+    std::vector<Source> sources_;  // by machine
+    std::map<std::pair<std::string, std::string>, uint64_t> tracks_;
+    std::vector<uint64_t> vcpu_tracks_;
+    uint64_t flows_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Exporter> make_perfetto_exporter(const fs::path& file) {
+    return std::make_unique<PerfettoExporter>(file);
+}
+
+}  // namespace vtrace

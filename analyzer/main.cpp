@@ -1,0 +1,142 @@
+#include <sys/resource.h>
+#include <CLI/CLI.hpp>
+
+#include "analyzer/verbs/verbs.h"
+#include "common/base/error.h"
+
+namespace vtrace {
+namespace {
+
+constexpr int exit_failure = 1;
+constexpr int exit_usage = 2;
+
+struct Verb {
+    const char* name;
+    const char* summary;
+    void (*add_options)(CLI::App&, Arguments&);
+    int (*run)(const Arguments&);
+};
+
+void add_session(CLI::App& app, Arguments& arguments) {
+    app.add_option("SESSION", arguments.session, "A session's id, a guest (its latest session), or a directory")
+        ->required();
+}
+
+void add_top(CLI::App& app, Arguments& arguments) {
+    add_session(app, arguments);
+    app.add_option("-n,--top", arguments.top, "Rows in each ranking")->check(CLI::Range(1, 10'000))->type_name("N");
+}
+
+void add_each(CLI::App& app, Arguments& arguments) {
+    add_session(app, arguments);
+    app.add_flag("--each", arguments.each, "Also print a line for each packet");
+}
+
+void add_filters(CLI::App& app, Arguments& arguments) {
+    add_session(app, arguments);
+    const auto add_list = [&](const char* names, std::vector<std::string>& list, const char* help) {
+        app.add_option(names, list, help)->allow_extra_args(false)->type_name("LIST");
+    };
+    add_list("-m,--machine", arguments.machines, "Only these machines");
+    add_list("-e,--events,--event", arguments.events, "Only these events: sched, sched:sched_switch, 'kvm*'");
+    add_list("-c,--cpu", arguments.cpus, "Only these CPUs: 0,2-5");
+    app.add_option("--from", arguments.from, "Start at this time: 480.25, or +1.5s")->type_name("TIME");
+    app.add_option("--to", arguments.to, "End at this time")->type_name("TIME");
+}
+
+void add_export(CLI::App& app, Arguments& arguments) {
+    add_session(app, arguments);
+    app.add_option("-f,--format", arguments.format, "By default, what the output's extension says")
+        ->transform(CLI::IsMember({"perfetto", "ctf", "html"}, CLI::ignore_case));
+    app.add_option("-o,--output", arguments.output, "A file, or for ctf a new directory")
+        ->required()
+        ->type_name("PATH");
+}
+
+void add_merge(CLI::App& app, Arguments& arguments) {
+    Arguments::Merge& merge = arguments.merge;
+    app.add_option("--host", merge.host, "The host's or dom0's trace: trace.dat, text or a session")->type_name("FILE");
+    app.add_option("--guest", merge.guests, "A guest's trace")->type_name("[NAME=]FILE");
+    app.add_option("--xen", merge.xen, "The output of xentrace")->type_name("FILE");
+    app.add_option("--domain", merge.domains, "Give a Xen domain a name")->type_name("NAME=ID");
+    app.add_option("--tsc-offset", merge.tsc_offsets, "The guest's TSC minus the host's")->type_name("[NAME=]N");
+    app.add_option("--tsc-khz", merge.tsc_khz, "The TSC's rate")->type_name("N");
+    app.add_option("--clock", merge.clock, "Insist on one method: infer, wall-clock or same")->type_name("METHOD");
+    app.add_option("-o,--output", arguments.output, "The new session")->type_name("DIR")->required();
+}
+
+// Opens the session for a verb, and afterwards says what could not be read.
+template <int (*run)(const Session&, const Arguments&)>
+int on_session(const Arguments& arguments) {
+    const Session session = open_session(locate_session(arguments.session, default_store()));
+    const int status = run(session, arguments);
+    for (const std::string& problem : session.problems()) print_error("vtrace", problem);
+    return status;
+}
+
+constexpr std::array verbs{
+    Verb{"report", "Say what slowed the guests, on one screen", add_top, on_session<run_report>},
+    Verb{"vcpus", "Show where each vCPU's time went, and who took it", add_top, on_session<run_vcpus>},
+    Verb{"exits", "Show why the vCPUs left their guests, and for how long", add_session, on_session<run_exits>},
+    Verb{"packets", "Show where packets waited between tap and guest", add_each, on_session<run_packets>},
+    Verb{"print", "Print the merged events", add_filters, on_session<run_print>},
+    Verb{"check", "Test the clock sync against cause and effect", add_session, on_session<run_check>},
+    Verb{"export", "Write the session for Perfetto, CTF readers or a browser", add_export, on_session<run_export>},
+    Verb{"merge", "Make a session from traces that were recorded apart", add_merge, run_merge},
+};
+
+void add_output_options(CLI::App& app, Arguments& arguments) {
+    app.add_flag("--json{short}")
+        ->description("Print JSON; --json=pretty indents it")
+        ->check(CLI::IsMember({"short", "pretty"}))
+        ->each([&arguments](const std::string& how) {
+            arguments.style = how == "pretty" ? Style::pretty_json : Style::json;
+        });
+    app.add_flag_callback("--no-legend", [&arguments] { arguments.legend = false; }, "Leave out tables' headings");
+}
+
+// A session holds a descriptor for each of its files.
+void raise_descriptor_limit() {
+    rlimit limit{};
+    ::getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+int run(int argc, char** argv) {
+    CLI::App app{"Explain a recording of a host and its virtual machines.", "vtrace"};
+    app.set_version_flag("--version", "vtrace " VTRACE_VERSION);
+    Arguments arguments;
+    add_output_options(app, arguments);
+    app.require_subcommand(0, 1);
+    for (const Verb& verb : verbs) {
+        CLI::App& command = *app.add_subcommand(verb.name, verb.summary)->group("Verbs");
+        verb.add_options(command, arguments);
+        add_output_options(command, arguments);
+    }
+    try {
+        app.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+        if (error.get_exit_code() == 0) return app.exit(error);
+        print_error("vtrace", std::string{error.what()} + "\nSee 'vtrace --help'.");
+        return exit_usage;
+    }
+    raise_descriptor_limit();
+    for (const Verb& verb : verbs) {
+        if (app.got_subcommand(verb.name)) return verb.run(arguments);
+    }
+    std::fputs(app.help().c_str(), stderr);
+    return exit_usage;
+}
+
+}  // namespace
+}  // namespace vtrace
+
+int main(int argc, char** argv) {
+    try {
+        return vtrace::run(argc, argv);
+    } catch (const std::exception& error) {
+        vtrace::print_error("vtrace", error.what());
+        return vtrace::code_of(error) == vtrace::Errc::invalid_argument ? vtrace::exit_usage : vtrace::exit_failure;
+    }
+}
