@@ -1,0 +1,66 @@
+# shellcheck shell=bash disable=SC2154  # root and build come from common.sh
+# ./dev lab, bench and demo. tests/lab/lab does the work.
+
+lab() { "$root/tests/lab/lab" "$@"; }
+
+# Builds what a lab of this kind runs.
+build_for_lab() {
+    need_root "The lab"
+    need_packages lab "$1"
+    if [[ $1 == kvm ]]; then dev_package >/dev/null; else build_programs; fi
+}
+
+dev_lab() {
+    local kind=flat guests=1 vcpus=2 verb=once
+    while (($#)) && [[ $verb != run ]]; do
+        case $1 in
+        --kvm | --xen) kind=${1#--} ;;
+        --guests) guests=${2:-} && shift $(($# > 1)) ;;
+        --vcpus) vcpus=${2:-} && shift $(($# > 1)) ;;
+        up | run | refresh | down) verb=$1 ;;
+        --) shift && break ;;
+        *) bad_usage "Unknown argument '$1'; a command to run goes after '--'." ;;
+        esac
+        shift
+    done
+    [[ $guests =~ ^(0|[1-9][0-9]?)$ ]] || bad_usage "--guests takes a number from 0 to 99."
+    [[ $vcpus =~ ^[1-9][0-9]?$ ]] || bad_usage "--vcpus takes a number from 1 to 99."
+
+    local kept=$build/lab-$kind directory
+    case $verb in
+    once)
+        build_for_lab "$kind"
+        directory=$(lab up "$kind" "$guests" "$vcpus" $$)
+        # shellcheck disable=SC2064  # the variable is gone by then
+        trap "lab down $directory" EXIT
+        lab run "$directory" "$@"
+        ;;
+    up)
+        [[ ! -d $kept ]] || die "A $kind lab is already up. End it with 'down', or update it with 'refresh'."
+        build_for_lab "$kind"
+        directory=$(lab up "$kind" "$guests" "$vcpus")
+        ln -sfn "$directory" "$kept"
+        ;;
+    run)
+        [[ ${1:-} != -- ]] || shift
+        lab run "$kept" "$@"
+        ;;
+    refresh)
+        build_for_lab "$kind"
+        lab refresh "$kept"
+        ;;
+    down)
+        lab down "$(readlink -m "$kept")"
+        rm -f "$kept"
+        ;;
+    esac
+}
+
+dev_bench() {
+    build_for_lab kvm
+    need_packages test
+    compile "$build" tests/bench/bench-sender tests/synthetic/make-session
+    PYTHONPATH=$root/tests/system /usr/bin/python3 "$root/tests/bench/bench.py" "$@"
+}
+
+dev_demo() { dev_lab -- "$root/scripts/demo" "$build/demo"; }

@@ -1,0 +1,59 @@
+# shellcheck shell=bash disable=SC2154  # root and build come from common.sh
+# ./dev test.
+
+test_unit() {
+    dev_build
+    meson test -C "$build" --no-rebuild --print-errorlogs --timeout-multiplier 4
+}
+
+test_sanitize() {
+    local out=$root/build-sanitize threads=$root/build-threads quick=(-Db_lundef=false -Doptimization=0 -Ddebug=false)
+    configure "$out" -Db_sanitize=address,undefined "${quick[@]}"
+    compile "$out" meson-test-prereq daemon/vtraced
+    UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
+        meson test -C "$out" --no-rebuild --print-errorlogs --timeout-multiplier 10
+    configure "$threads" -Db_sanitize=thread "${quick[@]}"
+    compile "$threads" daemon/vtraced
+    build_for_lab flat
+    run_pytest -m sanitized "$@"
+}
+
+run_pytest() { (cd "$root" && /usr/bin/python3 -m pytest "$@"); }
+
+# The flat stage also holds the system tests that need no lab.
+test_flat() {
+    build_for_lab flat
+    run_pytest -m 'not kvm and not xen and not sanitized' "$@"
+}
+
+test_kvm() {
+    build_for_lab kvm
+    run_pytest -m kvm "$@"
+}
+
+test_xen() {
+    build_for_lab xen
+    run_pytest -m xen --all "$@"
+}
+
+dev_test() {
+    local stages=() stage options=()
+    while (($#)); do
+        case $1 in
+        --all) options+=(--all) ;;
+        unit | sanitize | flat | kvm | xen) stages+=("$1") ;;
+        --) shift && break ;;
+        *) bad_usage "Unknown test stage '$1'." ;;
+        esac
+        shift
+    done
+    ((${#stages[@]})) || stages=(unit flat kvm ${options:+sanitize} ${options:+xen})
+    if [[ ${stages[*]} =~ flat|kvm|xen|sanitize ]]; then
+        need_root "Testing in the labs (unlike './dev test unit')"
+        need_packages test
+    fi
+    for stage in "${stages[@]}"; do
+        say "== $stage tests"
+        "test_$stage" "${options[@]}" "$@"
+    done
+}

@@ -1,0 +1,44 @@
+// Any bytes as a trace in text. What is converted must be a sound trace.dat file, whose clock is then inferred from
+// itself.
+#include <sys/mman.h>
+
+#include "analyzer/events/stream.h"
+#include "analyzer/merge/inference.h"
+#include "analyzer/merge/recording.h"
+#include "analyzer/merge/text_import.h"
+
+namespace vtrace::merge {
+namespace {
+
+void convert_and_infer(std::string_view text) {
+    const Fd output{::memfd_create("trace.dat", MFD_CLOEXEC)};
+    const Fd spool{::memfd_create("spool", MFD_CLOEXEC)};
+    import_text(text, output.get(), spool.get());
+
+    tracedat::File file{path_of(output)};
+    const Timeline timeline = Timeline::of_host(file, 1);
+    Activity activity(2);
+    EventStream stream{{&file}};
+    while (const Event* event = stream.next()) {
+        if (event->type->system == "vtrace" && !is_loss(*event)) std::abort();
+        activity[event->cpu % 2].push_back(timeline.ruler.ns(event->time));
+    }
+    if (!file.problems().empty()) std::abort();
+
+    Runners runners;
+    runners.reserve(timeline.runners.size());
+    for (const Runner& runner : timeline.runners) runners.push_back(&runner);
+    infer_clock(runners, timeline.span, activity, 1);
+}
+
+}  // namespace
+}  // namespace vtrace::merge
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+    try {
+        vtrace::merge::convert_and_infer({reinterpret_cast<const char*>(data), size});
+    } catch (const vtrace::Error&) {
+        return 0;
+    }
+    return 0;
+}

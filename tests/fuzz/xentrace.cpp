@@ -1,0 +1,46 @@
+// Any bytes as xentrace's output, through the analysis and the printer.
+#include <sys/mman.h>
+
+#include <numeric>
+
+#include "analyzer/analysis/analysis.h"
+#include "analyzer/merge/draft.h"
+#include "analyzer/merge/timeline.h"
+#include "analyzer/output/event_text.h"
+#include "analyzer/xen/file.h"
+#include "common/base/error.h"
+
+namespace vtrace {
+namespace {
+
+void analyse(const fs::path& path) {
+    Session session;
+    Machine& xen = session.machines.emplace_back(Machine{{.role = "hypervisor", .facts = {{xen::rate_fact, 2445412}}}});
+    xen.trace = xen::open_recorded(path, xen);
+    merge::Timeline::of_xen(*xen.trace, 1);
+
+    Analysis analysis{session};
+    Time latest = 0;
+    analysis.run([&](const Event& event) {
+        if (event.time < std::exchange(latest, event.time)) std::abort();
+        std::string line;
+        append_event_line(line, event, xen, 0);
+    });
+    for (const Vcpu& vcpu : analysis.tracker.vcpus()) {
+        if (std::reduce(vcpu.states.begin(), vcpu.states.end()) != analysis.tracker.span()) std::abort();
+    }
+}
+
+}  // namespace
+}  // namespace vtrace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+    const vtrace::Fd file{::memfd_create("xentrace.bin", MFD_CLOEXEC)};
+    vtrace::write_all(file.get(), {reinterpret_cast<const char*>(data), size});
+    try {
+        vtrace::analyse(vtrace::merge::path_of(file));
+    } catch (const vtrace::Error&) {
+        return 0;
+    }
+    return 0;
+}

@@ -1,0 +1,48 @@
+# shellcheck shell=bash disable=SC2154  # the variables come from labctl
+# The lab host's services: systemd's where the host has it, plain background processes otherwise.
+
+declare -A ready_check=([vtraced]='busctl status org.vtrace1' [libvirtd]='virsh uri')
+
+if [[ $kind == kvm ]]; then
+    service_start() { systemctl start "$1"; }
+    service_pid() { systemctl show --property MainPID --value "$1"; }
+    service_log() { journalctl --no-pager --unit "$1"; }
+    # libvirtd's sockets go with it, or the next caller would start it again.
+    service_stop() { systemctl stop "$1*"; }
+    service_kill() {
+        systemctl kill --kill-whom main --signal KILL "$1"
+        service_stop "$1"
+    }
+    return
+fi
+
+service_pid() { cat "/run/lab-$1.pid"; }
+service_log() { cat "/var/log/$1.log"; }
+
+# A zombie counts as gone: not every container's first process reaps promptly.
+is_running() {
+    [[ -f /run/lab-$1.pid ]] && grep -qs '^State:\s*[^Z[:space:]]' "/proc/$(service_pid "$1")"/task/*/status
+}
+
+service_start() {
+    local deadline=$((SECONDS + 300))
+    if ! is_running "$1"; then
+        setsid env --default-signal "$1" </dev/null >>"/var/log/$1.log" 2>&1 &
+        echo $! >"/run/lab-$1.pid"
+    fi
+    until ${ready_check[$1]} &>/dev/null; do
+        if ! is_running "$1" || ((SECONDS > deadline)); then
+            die "$1 did not start: $(service_log "$1" | tail -n 20)"
+        fi
+        sleep 0.05
+    done
+}
+
+end_service() {
+    ! is_running "$1" || kill "-$2" "$(service_pid "$1")"
+    while is_running "$1"; do sleep 0.05; done
+    rm -f "/run/lab-$1.pid"
+}
+
+service_stop() { end_service "$1" TERM; }
+service_kill() { end_service "$1" KILL; }

@@ -1,0 +1,30 @@
+# shellcheck shell=bash disable=SC2154  # the variables come from tests/lab/lab
+# The flat lab: this kernel is the host, seen through private mount and network namespaces, and guests are emulated.
+# There is no PID namespace, because the host's trace names threads by their real ids.
+
+prepare_images() { guest_image >/dev/null; }
+
+boot_host() {
+    (enter "$here/flat-host" "$lab" "$(guest_image)")
+    pack_guest_programs "$lab/programs.cpio"
+    (run_on_host labctl boot)
+}
+
+run_on_host() {
+    local path=$here/bin:$build/client:$build/analyzer:$build/daemon:$build/agent:$lab/bin
+    (($#)) || set -- bash
+    enter env -u DBUS_SYSTEM_BUS_ADDRESS LIBVIRT_DEFAULT_URI=qemu:///system PATH="$path:/usr/sbin:/usr/bin:/sbin:/bin" "$@"
+}
+
+install_programs() {
+    pack_guest_programs "$lab/programs.cpio"
+    run_on_host sh -c 'labctl refresh-guests && labctl restart vtraced'
+}
+
+# Trace instances belong to the kernel, not to a namespace. Those of other labs, or of a real vtraced, must stay.
+clean_up() {
+    local session
+    for session in "$lab"/store/sessions/*; do
+        rmdir "/sys/kernel/tracing/instances/vtraced-${session##*/}" 2>/dev/null
+    done
+}

@@ -1,0 +1,10 @@
+# Sanitizers cannot link statically.
+if get_option('b_sanitize') != 'none'
+  subdir_done()
+endif
+
+# The lab copies every executable named guest-* under build/tests into its guests' /bin.
+executable('guest-load', 'programs/load.c', link_args: '-static', pie: false, override_options: 'b_pie=false')
+
+# images.sh compiles its own copy, so that images need not wait for the build. This entry is for clang-tidy and editors.
+executable('lab-link', 'programs/link.c', build_by_default: false)

@@ -1,0 +1,64 @@
+# shellcheck shell=bash disable=SC2154  # the variables come from tests/lab/lab
+# The Xen lab: the KVM lab's emulated machine, but booted into Xen, with Debian as dom0 and paravirtual guests.
+# Xen's packages go only into the lab's images.
+
+# shellcheck source=tests/lab/kvm.sh
+. "$here/kvm.sh"
+
+host_files=$here/xen-host
+host_modules+=(9p 9pnet_virtio bridge xenfs xen-evtchn xen-gntdev xen-netback)
+
+make_dom0_disk() {
+    local packages=(
+        systemd systemd-sysv udev dbus polkitd kmod iproute2 iputils-ping procps python3 cpio trace-cmd
+        xen-utils-4.17 qemu-system-xen libvirt-daemon-system libvirt-daemon-driver-xen libvirt-clients
+        libsdbus-c++1 libspdlog1.10 libpugixml1v5
+    )
+    update_package_lists
+    apt_get download xen-hypervisor-4.17-amd64
+    dpkg --fsys-tarfile ./*.deb | tar -xO ./boot/xen-4.17-amd64.gz | gunzip >xen
+    rm ./*.deb
+    # shellcheck disable=SC2016  # apt expands these
+    apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main' 'Origin: Debian' 'Identifier: Packages' |
+        sort -u >sources.list
+    quietly unshare --mount mmdebstrap --variant=apt --include="${packages[*]}" --dpkgopt=force-unsafe-io \
+        --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt='path-exclude=*/libvirt_driver_qemu.so' \
+        bookworm tree sources.list
+    cp -al "$(kernel_image)/lib/modules" tree/usr/lib
+    echo '127.0.0.1 localhost lab' >tree/etc/hosts
+    mke2fs -q -t ext4 -d tree root.img 12G
+    rm -rf --one-file-system tree
+}
+
+root_disk() { cached "dom0-$(fingerprint make_kernel make_dom0_disk)" make_dom0_disk; }
+
+# start_host DISK INITRAMFS [QEMU_ARGUMENT...]. With QEMU's newer CPU models dom0 crashes or libvirt does not start.
+start_host() {
+    local linux='console=hvc0 quiet mitigations=off cryptomgr.notests net.ifnames=0'
+    start_qemu "$1" "$(guest_image)/vmlinux $linux,$2" -cpu Nehalem -m 3072 -kernel "$(root_disk)/xen" \
+        -append 'console=com1 com1=115200 dom0_mem=1400M,max:1400M spec-ctrl=no xpti=no pv-l1tf=no' "${@:3}"
+}
+
+# A paravirtual guest has Xen's network device and no ACPI: its kernel runs /sbin/poweroff when told to shut down.
+copy_guest_files() {
+    mkdir -p tree/{bin,etc,sbin}
+    # Until the real agent is swapped in, trying to start it again and again would use up the emulated host.
+    printf '#!/bin/sh\nexec sleep 1000d\n' | install /dev/stdin tree/bin/vtrace-agent
+    grep -v acpid "$here/guest/inittab" >tree/etc/inittab
+    ln -s /bin/busybox tree/sbin/poweroff
+    copy_modules tree/lib/modules xen-netfront
+    (cd tree && archive_here) | cat "$(guest_image)/base.cpio" - >"$lab/base.cpio"
+    cp "$(guest_image)/vmlinux" "$lab"
+    rm -r tree
+}
+
+# There is no service manager to install packages for, so the programs are copied in.
+install_programs() {
+    local programs=$lab/programs
+    mkdir -p "$programs"
+    find "$build"/{analyzer,client,daemon} -maxdepth 1 -type f -name 'vtrace*' -exec install -s -t "$programs" {} +
+    pack_guest_programs "$lab/programs.cpio"
+    on_host "set -e; labctl stop vtraced; install -t /usr/local/bin $programs/*
+        cp ${root@Q}/dbus/org.vtrace1.conf /usr/share/dbus-1/system.d
+        labctl refresh-guests; labctl start vtraced" </dev/null
+}

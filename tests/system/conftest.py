@@ -1,0 +1,56 @@
+"""One lab of each kind is booted on first use and shared by all tests."""
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.commands import BUILD  # noqa: E402
+from support.lab import Lab  # noqa: E402
+
+
+def pytest_collection_modifyitems(config, items):
+    slow = [] if config.getoption("--all") else [item for item in items if item.get_closest_marker("slow")]
+    config.hook.pytest_deselected(items=slow)
+    items[:] = [item for item in items if item not in slow]
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = (yield).get_result()
+    if report.failed and call.when == "call" and (lab := item.funcargs.get("lab")):
+        report.sections.append(("vtraced's log", lab.sh("labctl log vtraced | tail -n 15", check=False)))
+
+
+def shared_lab(request, kind, guests):
+    if request.config.getoption("--kept-lab"):
+        return Lab((BUILD / f"lab-{kind}").resolve(strict=True))
+    lab = Lab.up(kind, guests)
+    request.addfinalizer(lab.down)
+    return lab
+
+
+@pytest.fixture(scope="session")
+def flat_lab(request):
+    return shared_lab(request, "flat", guests=2)
+
+
+@pytest.fixture(scope="session")
+def kvm_lab(request):
+    lab = shared_lab(request, "kvm", guests=1)
+    # A guest inside an emulated host can take many times the default to answer.
+    lab.settings = {"agent_timeout": "90s"}
+    lab.restart_with({})
+    return lab
+
+
+@pytest.fixture(scope="session")
+def xen_lab(request):
+    return shared_lab(request, "xen", guests=1)
+
+
+@pytest.fixture
+def lab(request):
+    """The flat lab with guest1 and guest2 or, for a test marked kvm or xen, that lab with guest1."""
+    kind = next((kind for kind in ("kvm", "xen") if request.node.get_closest_marker(kind)), "flat")
+    lab = request.getfixturevalue(f"{kind}_lab")
+    yield lab
+    lab.tidy()

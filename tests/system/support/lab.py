@@ -1,0 +1,107 @@
+"""Drives a lab from outside, where Python runs at native speed."""
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from .commands import ROOT, run
+from .traces import Session
+
+LAB = ROOT / "tests/lab/lab"
+CONFIG = "/etc/vtrace/vtraced.json"
+SESSIONS = "/var/lib/vtrace/sessions"
+INSTANCES = "/sys/kernel/tracing/instances"
+
+
+class Lab:
+    def __init__(self, directory):
+        self.directory = Path(directory)
+        self.settings = {}  # what vtraced.json holds between tests
+        self._undo = []
+
+    @classmethod
+    def up(cls, kind, guests):
+        command = [LAB, "up", kind, str(guests), "2", str(os.getpid())]
+        return cls(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True).stdout.strip())
+
+    def down(self):
+        run(LAB, "down", self.directory)
+
+    def run(self, *command, **options):
+        """Runs a command as root on the lab's host. The options are those of commands.run."""
+        return run(LAB, "run", self.directory, *command, cwd=ROOT, **options)
+
+    def sh(self, script, **options):
+        """Runs a script, which stops at its first error, and returns what it printed."""
+        return self.run("sh", "-ec", script, **options).stdout.strip()
+
+    def in_guest(self, name, script, **options):
+        return self.run("in-guest", name, script, **options).stdout.strip()
+
+    def spawn(self, *command):
+        """Starts a command that ends with the test at the latest. Only the flat lab passes signals on to it."""
+        process = subprocess.Popen([LAB, "run", self.directory, *map(str, command)], cwd=ROOT, text=True,
+                                   stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        self.afterwards(lambda: (process.kill(), process.wait()))
+        return process
+
+    def scratch(self):
+        """A new directory that has the same path inside and outside the lab."""
+        return Path(tempfile.mkdtemp(dir=self.directory / "shared"))
+
+    def write(self, path, text):
+        self.run("sh", "-c", 'cat >"$0"', path, input=text)
+
+    def afterwards(self, undo):
+        """Has a function called when the test ends, however it ends. The last one given is called first."""
+        self._undo.append(undo)
+
+    def define(self, name, *options):
+        """Defines a guest for this test alone. The options are those of 'labctl define'."""
+        self.afterwards(lambda: self.run("labctl", "remove", name))
+        self.run("labctl", "define", name, *options)
+        return name
+
+    def boot(self, name, *options):
+        self.define(name, *options)
+        self.run("virsh", "start", "--domain", name)
+        self.in_guest(name, "true")
+        return name
+
+    def configure(self, settings):
+        """Restarts vtraced with these settings, for this test alone."""
+        self.afterwards(lambda: self.restart_with({}))
+        self.restart_with(settings)
+
+    def restart_with(self, settings):
+        self.write(CONFIG, json.dumps(self.settings | settings))
+        self.run("labctl", "restart", "vtraced")
+
+    def ctl(self, verb, *arguments):
+        """Runs vtracectl and returns its JSON output."""
+        return json.loads(self.run("vtracectl", verb, "--json", *arguments).stdout)
+
+    def start(self, *arguments):
+        """Starts a session and returns its id."""
+        return self.run("vtracectl", "start", *arguments).stdout.strip()
+
+    def stop(self, name):
+        return self.fetch(self.ctl("stop", "--", name)["directory"])
+
+    def fetch(self, session):
+        """Copies a sealed session, given by id or directory, out of the lab."""
+        copy = self.scratch()
+        self.run("cp", "-rT", Path(SESSIONS, session), copy)
+        return Session(copy)
+
+    def tidy(self):
+        """Undoes what the test did, leaving both daemons running and no session in the store."""
+        self.run("labctl", "start", "libvirtd")
+        while self._undo:
+            self._undo.pop()()
+        self.sh(f"""labctl start vtraced
+            for session in $(ls {SESSIONS}); do
+                vtracectl stop "$session" >/dev/null 2>&1 || true
+                vtracectl remove "$session"
+            done""")

@@ -1,0 +1,102 @@
+"""What the tests of vtraced and its agent ask of a lab."""
+import re
+from pathlib import Path
+
+from .commands import wait_for
+from .lab import INSTANCES, SESSIONS
+from .traces import markers
+
+GUEST_INSTANCE = f"{INSTANCES}/vtrace"
+MIB = 1 << 20
+
+
+def numbered(count, cpus=2):
+    """What markers() gives when all of 'guest-load markers COUNT' is there, once and in order."""
+    return {cpu: list(range(count // cpus)) for cpu in range(cpus)}
+
+
+def write_markers(lab, guest, count, tag="marker"):
+    lab.in_guest(guest, f"guest-load markers {count} {tag}")
+
+
+def assert_records(lab, guest):
+    """A whole recording of this guest works."""
+    lab.start("--", guest)
+    write_markers(lab, guest, 100)
+    assert markers(lab.stop(guest).events()) == numbered(100)
+
+
+def session_facts(lab, session):
+    [facts] = [entry for entry in lab.ctl("sessions")["sessions"] if entry["id"] == session]
+    return facts
+
+
+def sealed(lab, session):
+    """Waits for a session to end by itself."""
+    wait_for(lambda: session_facts(lab, session)["state"] == "complete", f"session {session} to be complete")
+    return lab.fetch(session)
+
+
+def sessions_of(lab, origin):
+    return [entry for entry in lab.ctl("sessions")["sessions"] if entry["origin"] == origin]
+
+
+def guest_is_tracing(lab, guest):
+    return lab.in_guest(guest, f"cat {GUEST_INSTANCE}/tracing_on 2>/dev/null || true") == "1"
+
+
+def await_tracing(lab, guest, tracing=True):
+    wait_for(lambda: guest_is_tracing(lab, guest) == tracing, f"{guest}'s tracing to be {tracing}")
+
+
+def await_on_disk(lab, session, text):
+    """Waits until the text is in the open session's segments."""
+    wait_for(lambda: lab.run("grep", "-rqF", text, f"{SESSIONS}/{session}/spool", check=False).returncode == 0,
+             f"'{text}' to reach the disk")
+
+
+def await_files(lab, session, count):
+    """Waits until this many of the open session's future files have pages, the host's included."""
+    spool = lab.directory / "store/sessions" / session / "spool"
+    wait_for(lambda: len({path.parent for path in spool.glob("*/[01].0")}) >= count, f"{count} files")
+
+
+def channel_names(lab, guest, *options):
+    return re.findall(r"name='(org\.vtrace\.[^']*)'", lab.run("virsh", "dumpxml", *options, "--domain", guest).stdout)
+
+
+def own_instances(lab):
+    """The host instances of every session that this lab's daemon has begun. Other labs share the kernel."""
+    begun = {f"vtraced-{id}" for id in re.findall(r"Starting session (\S+)", lab.sh("labctl log vtraced"))}
+    return begun & set(lab.sh(f"ls {INSTANCES}").split())
+
+
+def daemon_directory(lab):
+    return Path("/proc", lab.sh("labctl pid vtraced"))
+
+
+def memory_bytes(status, key):
+    """VmRSS or VmHWM, from the text of /proc/PID/status."""
+    return int(re.search(rf"{key}:\s*(\d+) kB", status)[1]) * 1024
+
+
+def small_disk(lab, size, settings):
+    """Puts the store on an ext4 filesystem of its own, for this test."""
+    image = lab.scratch() / "disk"
+    lab.configure(settings)
+    lab.afterwards(lambda: lab.sh(f"fsfreeze -u {SESSIONS} || true; labctl stop vtraced; umount {SESSIONS}"))
+    lab.sh(f"""labctl stop vtraced; truncate -s {size} {image}; mkfs.ext4 -q -m 0 {image}
+        mount -o loop {image} {SESSIONS}; labctl start vtraced""")
+
+
+def daemon_with_500_domains(lab):
+    """Replaces the lab's daemon by one on libvirt's test driver, and returns its process."""
+    directory = lab.scratch()
+    domains = "".join(f"""<domain type='test' xmlns:test='http://libvirt.org/schemas/domain/test/1.0'><name>d{n}</name>
+        <memory>8192</memory><vcpu>4</vcpu><os><type>hvm</type></os><test:runstate>5</test:runstate></domain>"""
+                      for n in range(500))
+    (directory / "node.xml").write_text(f"<node>{domains}</node>")
+    lab.sh("labctl stop vtraced")
+    daemon = lab.spawn("vtraced", "--state-dir", directory / "state", "--connect", f"test://{directory}/node.xml")
+    wait_for(lambda: lab.sh("vtracectl list --no-legend | wc -l", check=False) == "500", "500 guests")
+    return daemon

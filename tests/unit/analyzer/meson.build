@@ -1,0 +1,8 @@
+analyzer_tests = executable('analyzer-tests',
+  'packets_test.cpp',
+  'reader_test.cpp',
+  'vcpus_test.cpp',
+  cpp_args: test_data, dependencies: [analyzer, synthetic, gtest])
+test('analyzer', analyzer_tests, timeout: 300)
+
+test('merge', executable('merge-tests', 'merge_test.cpp', dependencies: [analyzer, gtest]), timeout: 300)

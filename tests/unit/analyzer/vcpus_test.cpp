@@ -1,0 +1,316 @@
+#include <random>
+
+#include "analyzer/export/timeline.h"
+#include "analyzer/output/findings.h"
+#include "analyzer/output/wording.h"
+#include "tests/unit/analyzer/scene.h"
+
+namespace vtrace::synthetic {
+namespace {
+
+using namespace testing;
+using Verdict = SyncResult::Verdict;
+
+constexpr Task thread{"CPU 0/KVM", 500};
+constexpr Task backup{"backup", 812};
+constexpr Task cron{"cron", 77};
+constexpr Task postgres{"postgres", 90};
+
+class Vcpus : public Scene {
+protected:
+    const Vcpu& vcpu() { return *(analysis ? *analysis : analyse()).vcpus().at(0); }
+
+    std::map<std::string_view, Time> states() {
+        std::map<std::string_view, Time> named;
+        for (size_t state = 0; state < state_names.size(); ++state) {
+            if (vcpu().states[state] != 0) named[state_names[state]] = vcpu().states[state];
+        }
+        return named;
+    }
+
+    std::map<std::string, Time> culprits() {
+        std::map<std::string, Time> named;
+        for (const auto& [culprit, charge] : vcpu().charges) named[culprit_phrase(charge)] += charge.ns;
+        return named;
+    }
+
+    TraceFile& guest = recording.add_guest("guest1", {thread.pid});
+};
+
+TEST_F(Vcpus, EveryNanosecondOfTheSpanIsInOneState) {
+    host.switch_task(1, 900, idle_task, runnable, cron);
+    host.switch_task(0, 1000, idle_task, runnable, thread);
+    host.enter(0, 1010, thread);
+    host.exit(0, 1110, thread, io_exit);
+    host.add(0, 1115, thread.pid, "kvm_userspace_exit", {2});
+    host.switch_task(0, 1135, thread, sleeping, idle_task);
+    host.wake(0, 1175, 0, thread, 0);
+    host.switch_task(0, 1178, idle_task, runnable, thread);
+    host.enter(0, 1180, thread);
+    host.exit(0, 1380, thread, hlt_exit);
+    host.switch_task(0, 1430, thread, sleeping, idle_task);
+    host.wake(0, 2430, 0, thread, 0);
+    host.switch_task(0, 2434, idle_task, runnable, thread);
+    host.switch_task(0, 2435, thread, preempted, backup);
+    host.switch_task(0, 2735, backup, runnable, thread);
+    host.enter(0, 2737, thread);
+
+    EXPECT_THAT(states(), UnorderedElementsAre(Pair("guest", 300), Pair("hypervisor", 18), Pair("vmm", 22),
+                                               Pair("polling", 50), Pair("idle", 1000), Pair("blocked", 40),
+                                               Pair("waiting", 7), Pair("preempted", 300), Pair("unknown", 100)));
+    EXPECT_EQ(analysis->tracker.span(), 1837);
+    const ExitTotals& halt = vcpu().exits.at("hlt");
+    EXPECT_THAT((std::array{halt.on_cpu.total(), halt.asleep, halt.stalled}), ElementsAre(53, 1000, 304));
+}
+
+TEST_F(Vcpus, AHaltThatPollingCatchesIsNotSleep) {
+    host.switch_task(0, 1000, idle_task, runnable, thread);
+    host.exit(0, 1100, thread, hlt_exit);
+    host.add(0, 1170, thread.pid, "kvm_vcpu_wakeup", {70});
+    host.enter(0, 1175, thread);
+
+    EXPECT_THAT(states(), UnorderedElementsAre(Pair("guest", 100), Pair("polling", 70), Pair("hypervisor", 5)));
+}
+
+TEST_F(Vcpus, WithoutKvmEventsTheSchedulerAloneDecides) {
+    host.define("kvm_entry", {"kvm", "u32 vcpu_id"});
+    host.define("kvm_exit", {"kvm", "u32 exit_reason"});
+    host.switch_task(0, 1000, idle_task, runnable, thread);
+    host.switch_task(0, 1100, thread, sleeping, backup);
+    host.add(0, 1300, backup.pid, "sched_waking", {thread.name, thread.pid, 120, 0});
+    host.switch_task(0, 1330, backup, runnable, thread);
+
+    EXPECT_THAT(states(), UnorderedElementsAre(Pair("guest", 100), Pair("idle", 200), Pair("waiting", 30)));
+}
+
+TEST_F(Vcpus, AStallIsChargedToEachHolderAndFollowsMigration) {
+    guest.switch_task(0, 1050, idle_task, runnable, postgres);
+    guest.switch_task(0, 1500, postgres, sleeping, idle_task);
+    host.switch_task(0, 1000, idle_task, runnable, thread);
+    host.switch_task(0, 1100, thread, preempted, backup);
+    host.switch_task(0, 1400, backup, sleeping, cron);
+    host.add(0, 1420, cron.pid, "sched_migrate_task", {thread.pid, 1});
+    host.switch_task(1, 1427, {"make", 33}, sleeping, thread);
+
+    EXPECT_THAT(culprits(), UnorderedElementsAre(Pair("backup (pid 812)", 300), Pair("cron (pid 77)", 20),
+                                                 Pair("make (pid 33)", 7)));
+    EXPECT_EQ(vcpu().stalls.at(0).begin, 1100);
+    EXPECT_EQ(make_report(*analysis, 5).findings.at(0),
+              "guest1 lost 70% of vCPU 0 to `backup` (pid 812) and 6.3% to others; longest stall 327 ns, while running "
+              "`postgres`.");
+}
+
+TEST_F(Vcpus, AWaitAfterAHaltDelaysTheTaskThatTheGuestWokeFor) {
+    guest.switch_task(0, 990, postgres, sleeping, idle_task);
+    host.switch_task(0, 1000, thread, sleeping, backup);
+    host.wake(0, 1100, backup.pid, thread, 0);
+    host.switch_task(0, 1130, backup, runnable, thread);
+    host.switch_task(0, 1140, thread, sleeping, backup);
+    host.wake(0, 1200, backup.pid, thread, 0);
+    host.switch_task(0, 1700, backup, runnable, thread);
+    guest.switch_task(0, 1710, idle_task, runnable, postgres);
+
+    EXPECT_THAT(vcpu().stalled_tasks,
+                ElementsAre(Pair(0, testing::Field(&Charge::ns, 30)), Pair(90, testing::Field(&Charge::ns, 500))));
+    EXPECT_THAT(make_report(*analysis, 5).findings.at(0),
+                EndsWith("longest stall 500 ns, while waking for `postgres`."));
+}
+
+TEST_F(Vcpus, ManyShortTasksOfOneNameAreOneNeighbour) {
+    host.switch_task(0, 1000, thread, preempted, cron);
+    host.switch_task(0, 1400, cron, sleeping, {"cc1", 21});
+    host.switch_task(0, 1700, {"cc1", 21}, sleeping, {"cc1", 22});
+    host.switch_task(0, 2000, {"cc1", 22}, sleeping, thread);
+
+    EXPECT_THAT(make_report(analyse(), 5).findings.at(0),
+                HasSubstr("60% of vCPU 0 to `cc1` (2 tasks) and 40% to others"));
+}
+
+TEST_F(Vcpus, AnotherGuestsVcpuIsNamedByTheTasksInsideItWhileItIsTraced) {
+    const Task rival{"CPU 0/KVM", 600};
+    TraceFile& other = recording.add_guest("guest2", {rival.pid});
+    host.switch_task(0, 1000, thread, preempted, rival);
+    other.switch_task(0, 1010, idle_task, runnable, {"gzip", 5});
+    other.switch_task(0, 1110, {"gzip", 5}, sleeping, {"tar", 6});
+    other.switch_task(0, 1150, {"tar", 6}, sleeping, {"vtrace-agent", 7});
+    host.switch_task(0, 1155, rival, preempted, thread);
+
+    EXPECT_THAT(culprits(),
+                UnorderedElementsAre(Pair("guest2 vCPU 0 (pid 600)", 15), Pair("gzip (pid 5) in guest2 vCPU 0", 100),
+                                     Pair("tar (pid 6) in guest2 vCPU 0", 40)));
+}
+
+TEST_F(Vcpus, AGuestThatWasRestoredKeepsItsVcpus) {
+    const Task second{"CPU 0/KVM", 700};
+    recording.add_guest("guest1", {second.pid});
+    host.switch_task(0, 1000, idle_task, runnable, thread);
+    host.switch_task(0, 1100, thread, 0x10, idle_task);
+    host.switch_task(0, 2000, idle_task, runnable, second);
+    host.switch_task(0, 2050, second, sleeping, idle_task);
+
+    EXPECT_THAT(states(), UnorderedElementsAre(Pair("guest", 150), Pair("unknown", 900)));
+    EXPECT_THAT(analysis->vcpus(), SizeIs(1));
+}
+
+TEST_F(Vcpus, LostEventsAreUnknownAndNeverAGiantExitOrStall) {
+    host.enter(0, 1000, thread);
+    host.exit(0, 1100, thread, msr_exit);
+    host.switch_task(0, 1110, thread, preempted, backup);
+    host.lose(0, 42);
+    host.switch_task(0, 5'000'000'000, backup, runnable, thread);
+    host.enter(0, 5'000'000'005, thread);
+
+    EXPECT_THAT(states(),
+                UnorderedElementsAre(Pair("guest", 100), Pair("hypervisor", 15), Pair("unknown", 4'999'998'890)));
+    EXPECT_EQ(vcpu().exits.at("msr").count, 1);
+    EXPECT_EQ(vcpu().exits.at("msr").on_cpu.maximum(), 0);
+    EXPECT_THAT(vcpu().stalls, IsEmpty());
+    EXPECT_THAT(warnings(*analysis), Contains(HasSubstr("host is missing 42 events in 1 gap")));
+}
+
+TEST_F(Vcpus, AStallIsNotBelievedWhileAnotherCpuIsBlind) {
+    host.switch_task(1, 900, idle_task, runnable, cron);
+    host.lose(1);
+    host.switch_task(1, 9000, cron, runnable, idle_task);
+    host.switch_task(0, 1000, thread, preempted, backup);
+    host.switch_task(0, 9500, backup, runnable, thread);
+
+    EXPECT_THAT(states(), ElementsAre(Pair("unknown", 8600)));
+}
+
+TEST_F(Vcpus, AStallIsWithdrawnWhenTheThreadTurnsOutToHaveRun) {
+    host.switch_task(0, 1000, thread, preempted, backup);
+    host.switch_task(0, 2000, backup, runnable, cron);
+    host.switch_task(1, 9000, thread, sleeping, idle_task);
+
+    EXPECT_THAT(states(), ElementsAre(Pair("unknown", 8000)));
+    EXPECT_THAT(culprits(), IsEmpty());
+}
+
+TEST_F(Vcpus, AWindowThatDroppedOldPagesIsNotReportedAsLoss) {
+    host.switch_task(0, 1000, thread, preempted, backup);
+    host.lose(1);
+    host.switch_task(1, 9000, idle_task, runnable, thread);
+
+    EXPECT_THAT(states(), ElementsAre(Pair("unknown", 8000)));
+    EXPECT_THAT(warnings(*analysis), Not(Contains(HasSubstr("missing"))));
+}
+
+TEST_F(Vcpus, ExitsAreNamedByTheTraceForIntelAndAmd) {
+    Time time = 1000;
+    for (const auto& [code, isa] :
+         {std::pair<int64_t, int>{12, 1}, {0x80000030, 1}, {0x4e, 2}, {0xffffffff, 2}, {0x999, 2}}) {
+        host.exit(0, time += 10, thread, code, isa);
+    }
+
+    EXPECT_THAT(vcpu().exits, UnorderedElementsAre(Key("HLT"), Key("EPT_VIOLATION"), Key("PF excp"),
+                                                   Key("invalid_guest_state"), Key("0x999")));
+}
+
+TEST_F(Vcpus, ExitsAreNamedByTheTraceForArm) {
+    host.define(
+        "kvm_exit",
+        {"kvm", "int ret;u32 esr_ec;u64 vcpu_pc",
+         R"x("%s: HSR_EC: 0x%04x (%s)", __print_symbolic(REC->ret, {0, "IRQ" }, {2, "TRAP" }), REC->esr_ec, )x"
+         R"x(__print_symbolic(REC->esr_ec, { (0x00), "UNKNOWN" }, { (0x01), "WFx" }, { ((0x24UL)), "DABT_LOW" }))x"});
+    host.add(0, 1000, thread.pid, "kvm_exit", {0, 0});
+    host.add(0, 1010, thread.pid, "kvm_exit", {2, 0x24});
+    host.add(0, 1020, thread.pid, "kvm_exit", {2, 1});
+    host.switch_task(0, 1030, thread, sleeping, idle_task);
+    host.switch_task(0, 1530, idle_task, runnable, thread);
+    host.enter(0, 1540, thread);
+
+    EXPECT_THAT(vcpu().exits, UnorderedElementsAre(Key("IRQ"), Key("DABT_LOW"), Key("WFx")));
+    EXPECT_THAT(states(), Contains(Pair("idle", 500)));
+}
+
+TEST_F(Scene, AHostThatListsNoGuestsHasItsVcpuThreadsFound) {
+    host.enter(0, 1000, thread);
+    host.exit(0, 1100, thread, msr_exit);
+
+    EXPECT_EQ(analyse().vcpus().at(0)->guest, "thread-500");
+    EXPECT_EQ(analysis->vcpus().at(0)->time_in(State::guest), 100);
+}
+
+class Sync : public Scene {
+protected:
+    // The guest's events lie 30 ns after an entry and 50 ns before an exit, until they are shifted.
+    const SyncResult& check_shifted_by(Time shift, const Manifest::Clock& clock = {"tsc-offset", 0}) {
+        TraceFile& guest = recording.add_guest("guest1", {thread.pid}, shift);
+        recording.manifest.machines[1].clock = clock;
+        std::minstd_rand random{1};
+        Time time = 1'000'000'000;
+        for (int window = 0; window < 300; ++window, time += 1'000'000 + random() % 1'000'000) {
+            host.enter(0, time, thread);
+            if (window >= 100 && window < 200) guest.wake(0, time + 30, 1, cron, 0);
+            host.exit(0, time + 80, thread, msr_exit);
+        }
+        return analyse().sync.at(0);
+    }
+};
+
+TEST_F(Sync, AGoodOneGivesTheShiftsThatWouldPassToo) {
+    const SyncResult& result = check_shifted_by(0);
+    EXPECT_THAT(result, FieldsAre(_, _, 100, 0, 0, _, 0, Optional(FieldsAre(-30, 50)), Verdict::good));
+    EXPECT_THAT(warnings(*analysis), IsEmpty());
+}
+
+TEST_F(Sync, ABadOneFailsAndGivesTheShiftThatWouldMendIt) {
+    const SyncResult& result = check_shifted_by(5'000'000);
+    EXPECT_THAT(result,
+                FieldsAre(_, _, 0, 100, 0, _, Gt(0), Optional(FieldsAre(-5'000'030, -4'999'950)), Verdict::failed));
+    EXPECT_THAT(make_report(*analysis, 5).warnings, ElementsAre(HasSubstr("FAILED")));
+}
+
+TEST_F(Sync, OneWithinItsStatedErrorIsApproximateAndNotGood) {
+    EXPECT_EQ(check_shifted_by(200, {"round-trip", 1000}).verdict, Verdict::approximate);
+    EXPECT_EQ(analysis->sync.at(0).worst, 150);
+    EXPECT_THAT(warnings(*analysis), SizeIs(1));
+}
+
+TEST_F(Sync, OneBeyondItsStatedErrorFails) {
+    EXPECT_EQ(check_shifted_by(200, {"round-trip", 149}).verdict, Verdict::failed);
+}
+
+TEST_F(Sync, AMissingOneIsNotGoodEvenIfTheTimesHappenToFit) {
+    EXPECT_THAT(check_shifted_by(0, {"none"}), FieldsAre(_, _, 0, 0, 100, _, _, Eq(std::nullopt), Verdict::missing));
+}
+
+TEST_F(Sync, EventsBeyondTheHostsTraceProveNothing) {
+    EXPECT_THAT(check_shifted_by(10'000'000'000), FieldsAre(_, _, 0, 0, 100, _, _, _, Verdict::unverified));
+}
+
+TEST(Distribution, PercentilesAreExactForFewValuesAndWithinOnePercentForMany) {
+    Distribution times;
+    for (Time value = 1; value <= 1000; ++value) times.add(value * 1001);
+    EXPECT_EQ(times.percentile(50), 500'500);
+    EXPECT_EQ(times.percentile(99), 990'990);
+
+    for (Time value = 1001; value <= 100'000; ++value) times.add(value * 1001);
+    EXPECT_NEAR(times.percentile(50), 50'050'000, 500'500);
+    EXPECT_NEAR(times.percentile(99), 99'099'000, 990'990);
+    EXPECT_EQ(times.maximum(), 100'100'000);
+}
+
+TEST(Timeline, StaysWithinItsBudgetAndKeepsProportions) {
+    Timeline timeline{5000};
+    const size_t row = timeline.add_row();
+    std::minstd_rand random{1};
+    Time now = 0;
+    for (int pair = 0; pair < 200'000; ++pair) {
+        const Time unit = 1000 + random() % 1000;
+        timeline.add(row, 1, now, now + unit);
+        timeline.add(row, 2, now + unit, now + 4 * unit);
+        now += 4 * unit;
+    }
+    const Timeline::Row& changes = timeline.rows()[row];
+    Time in_first = 0;
+    for (size_t at = 0; at + 1 < changes.size(); ++at) {
+        in_first += changes[at].value == 1 ? changes[at + 1].time - changes[at].time : 0;
+    }
+    EXPECT_LE(changes.size(), 5000);
+    EXPECT_NEAR(static_cast<double>(in_first) / now, 0.25, 0.02);
+}
+
+}  // namespace
+}  // namespace vtrace::synthetic
