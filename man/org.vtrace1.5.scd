@@ -1,0 +1,102 @@
+ORG.VTRACE1(5)
+
+# NAME
+
+org.vtrace1 - the D-Bus interface of vtraced
+
+# DESCRIPTION
+
+*vtraced*(8) owns the name *org.vtrace1* on the system bus. _/org/vtrace1_ has the
+Manager interface and an ObjectManager that announces an object for each guest and
+each session. The interfaces' XML, with every signature, is installed in
+_/usr/share/dbus-1/interfaces_.
+
+Starting and stopping return at once, and finish through the session's *State*. A
+session whose start fails announces the state *failed* with its error, and is then
+removed; so subscribe to *PropertiesChanged* before the call.
+
+# AUTHORIZATION
+
+Anyone may read properties and look objects up. Root may call every method. For
+other users polkit decides, without prompting; where there is no polkit they are
+refused.
+
+*org.vtrace1.trace-guest*
+	StartSession, ListEvents, Stop, Snapshot, Describe. Granted to the group *vtrace*.
+
+*org.vtrace1.trace-host*
+	Also needed for any session without *NoHost*, since the host's trace shows its
+	other tenants. Granted to the group *vtrace*.
+
+*org.vtrace1.manage*
+	Setup, UndoSetup, Enable, Disable, AttachGuest, Detach, Remove.
+
+# org.vtrace1.Manager
+
+*StartSession*(as guests, a{sv} options) -> o session
+	The options are those of *vtracectl start*: *Events* (as), *HostEvents* (as),
+	*Filter* (s), *Packets* (b), *NoHost* (b), *NoAgent* (b), *DurationUSec* (t),
+	*MaxBytes* (t), *KeepLastUSec* (t), *KeepLastBytes* (t), *BufferBytes* (t). With
+	*BindToCaller* (b) the session stops when the caller leaves the bus.
+
+*GetGuest*(s name) -> o, *GetSession*(s name) -> o
+	Look up a guest by name or UUID, and a session by id or guest.
+
+*Refresh*()
+	Bring the guests' properties up to date. Nothing announces that an agent has
+	started, so *Agent* needs this.
+
+*AttachGuest*(s name, h control, h data) -> o
+	Add a QEMU by the files of its listening sockets, opened with O_PATH.
+
+Properties: *Version*; *LibvirtProblem*, which is empty while libvirt is connected.
+
+# org.vtrace1.Guest
+
+*ListEvents*() -> as
+
+*Setup*(b fifos), *UndoSetup*(), *Enable*(a{sv} options), *Disable*() -> s advice
+	As the verbs of *vtracectl*(1). The advice is text for the user, often empty.
+
+*Detach*()
+
+Properties: *Name*, *UUID*, *State* (stopped, saved, running, paused, crashed),
+*Channel* (socket, fifo, none), *Agent* (vtrace, trace-cmd, absent, unknown),
+*Enabled*, and *Session*, the id of the one that is recording it.
+
+# org.vtrace1.Session
+
+*Stop*(), *Snapshot*() -> o, *Remove*()
+
+*Describe*() -> s
+	The manifest, as JSON.
+
+*State* goes through *starting*, *recording*, *stopping* and *sealing* to *complete*.
+It is *unsealed* if sealing has failed; the data is kept, and *Stop* tries again.
+For *unsealed* and *failed*, *ErrorName* and *ErrorMessage* say why.
+
+Other properties: *Id*, *Origin*, *Guests*, *Stalled* (guests that have been silent
+for 3 seconds), *Warnings* (what an open session is going without, and why),
+*Directory*, *EndedBy*, *StartedUSec*, *EndedUSec*; and *Bytes* and
+*LostEvents*, which change without a signal.
+
+# ERRORS
+
+Beside the standard *InvalidArgs* and *AccessDenied*, these, each prefixed with
+*org.vtrace1.Error.*: *NoSuchGuest*, *NoSuchSession*, *NoSuchEvent*, *NotRunning*,
+*Busy*, *NoChannel*, *NoAgent*, *Protocol*, *NoSpace*, *NoLibvirt*, *Failed*. The
+message gives the cause and, on its last line, the remedy.
+
+# EXAMPLE
+
+```
+session=$(busctl call org.vtrace1 /org/vtrace1 org.vtrace1.Manager StartSession \\
+    'asa{sv}' 1 db1 1 Events as 1 sched | cut -d'"' -f2)
+busctl get-property org.vtrace1 "$session" org.vtrace1.Session State
+busctl call org.vtrace1 "$session" org.vtrace1.Session Stop
+busctl get-property org.vtrace1 "$session" org.vtrace1.Session State Directory
+```
+
+# SEE ALSO
+
+*vtracectl*(1), *vtraced*(8), *busctl*(1)

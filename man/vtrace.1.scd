@@ -1,0 +1,217 @@
+vtrace(1)
+
+# NAME
+
+vtrace - explain a recording of a host and its virtual machines
+
+# SYNOPSIS
+
+*vtrace* *report*|*vcpus*|*exits*|*packets*|*print*|*check* _SESSION_ [_OPTION_...]
+
+*vtrace export* _SESSION_ [*--format* perfetto|ctf|html] *-o* _PATH_
+
+*vtrace merge* [*--host* _FILE_] [*--guest* [_NAME_=]_FILE_]... [*--xen* _FILE_] [_OPTION_...] *-o* _DIR_
+
+# DESCRIPTION
+
+*vtrace* says who took a virtual machine's CPU time, why its vCPUs left the
+guest and where its packets waited. It only reads files, and needs no daemon
+and no privilege beyond that.
+
+_SESSION_ is a session's id, the name or UUID of a guest for its latest finished
+session, or a directory. The directory may also hold just the files of
+*trace-cmd record -A*; naming the host's file picks one recording among several.
+trace.dat versions 6 and 7 are read, uncompressed or with zstd or zlib.
+
+A damaged or cut-off file gives what can be read. What cannot is named on
+standard error.
+
+# VERBS
+
+*report* [*-n* _N_]
+	The findings in plain words, then the first _N_ rows (4) of the main tables,
+	losses and the quality of the clock sync. Lines that start with "!" are
+	reasons to doubt the rest.
+
+*vcpus* [*-n* _N_]
+	Each vCPU's time by state, the tasks that held its CPU while it was ready to
+	run, the guest tasks that were stalled, and the longest stalls. Rankings
+	have _N_ rows (10).
+
+*exits*
+	For each vCPU and reason: count, share of the vCPU's exits, and their total,
+	mean, median, 99th percentile and longest time on the CPU. Time asleep is
+	kept apart.
+
+*packets* [*--each*]
+	The time between the hops of packets on their way between a tap device and a
+	guest's network stack. The session must have been recorded with
+	*--packets*. *--each* adds a line for every packet.
+
+*print* [*-m* _MACHINES_] [*-e* _EVENTS_] [*-c* _CPUS_] [*--from* _TIME_] [*--to* _TIME_]
+	The events of all machines in order of time. Lists are comma-separated or
+	repeated. _EVENTS_ are written as sched, sched:sched_switch, sched_switch
+	or 'sched\*'; _CPUS_ as 0,2-5. _TIME_ is seconds as they are printed, or a
+	duration after the first event, such as +1.5s. A gap in a CPU's events is
+	the event *lost_events*.
+
+*check*
+	Tests the clock sync: a guest event can happen only while its vCPU runs. Also
+	prints the shifts of the guest's times that would pass, within 100 ms either
+	way. The verdict is *good*, *approximate* (events are misplaced, by no more
+	than the stated error), *failed*, *unverified* (no event could be judged) or
+	*missing* (the guest has no sync).
+
+*export* [*-f* _FORMAT_] *-o* _PATH_
+	Writes one *perfetto* file (.pftrace), a new *ctf* directory (.ctf) or one
+	offline *html* page (.html) with the report and a timeline. Without *-f* the
+	extension decides. The path "-" is standard output.
+
+*merge* *-o* _DIR_
+	Makes a session, in a new or empty directory, from traces that were recorded
+	apart. See *MERGING*.
+
+# OPTIONS
+
+*--json*[=*pretty*]
+	Print JSON. *print* gives one line for each event, also with *pretty*.
+
+*--no-legend*
+	Leave out the tables' titles and headings.
+
+*-h*, *--help*, *--version*
+	Print help, also for a verb, or the version.
+
+# MERGING
+
+A _FILE_ is a trace.dat file, tracefs' _trace_ file, the text of
+*trace-cmd report*, or a session. It is never modified. Lines of text that are
+no event are counted and the first is shown.
+
+A guest's clock comes from the first of these that applies: its own TIME_SHIFT,
+*--tsc-offset*, a kvm_write_tsc_offset event in the host's trace, inference, and
+the wall clock of *trace-cmd record --date*, which is coarse. Inference finds
+the shift and drift that put every guest event inside its vCPU's running time,
+and refuses if several do or none does.
+
+*--host* _FILE_
+	The host's trace, best with kvm_entry and kvm_exit. With *--xen*, dom0's.
+
+*--guest* [_NAME_=]_FILE_
+	A guest's trace. Repeat it for each guest. With *--xen*, a name such as dom4
+	also says which domain it is.
+
+*--tsc-offset* [_NAME_=]_N_
+	The guest's TSC minus the host's, in cycles: signed, hex, or unsigned as the
+	kernel prints it. Both traces should be on the clock x86-tsc.
+
+*--tsc-khz* _N_
+	The TSC's rate, to turn cycles into seconds. *--xen* requires it.
+
+*--clock* infer|wall-clock|same
+	Insist on one method. *same* takes the times as they are.
+
+*--xen* _FILE_
+	The output of *xentrace*(8), whose clock becomes the session's.
+
+*--domain* _NAME_=_ID_
+	Call a Xen domain _NAME_ rather than dom0, dom4 and so on.
+
+# STATES
+
+*guest*
+	Runs guest code. Without KVM events, all time on a CPU.
+
+*hypervisor*
+	On a CPU, in the host's kernel.
+
+*vmm*
+	On a CPU, after a return to QEMU.
+
+*polling*
+	On a CPU after a halt, spinning for a wake-up.
+
+*idle*
+	Asleep after a halt. Without KVM events, any interruptible sleep.
+
+*blocked*
+	Asleep for another cause.
+
+*waiting*
+	Woken, and not yet on a CPU.
+
+*preempted*
+	Taken off its CPU while it could have run.
+
+*unknown*
+	Before its first event, and where events are missing.
+
+# JSON
+
+Times are nanoseconds on the host's clock. Except from *print*, the object also
+has *session*, *begin_ns*, *span_ns* and *warnings*.
+
+*print*
+	machine, cpu, time_ns, pid, task, system, event, fields (raw values), and
+	names (what the trace calls some of those values).
+
+*check*
+	guests: name, verdict, method, error_ns, placed, misplaced, unjudged,
+	worst_ns (how far an event is misplaced at most), and
+	feasible_shift_ns as [low, high] or null.
+
+*vcpus*
+	vcpus: guest, cpu, thread, states_ns, stall_count, stalled_tasks (task, pid,
+	ns), longest_stalls (time_ns, ns, state, host_cpu, task, pid, mostly) and
+	preempted_by (task, pid, ns, machine, vcpu). When the holder was a vCPU,
+	vcpu has its guest, cpu and thread, and task and pid are those inside it if
+	machine names that guest.
+
+*exits*
+	exits: guest, cpu, reason, count, share, timed (those whose end was seen),
+	total_ns, mean_ns, p50_ns, p99_ns, max_ns, asleep_ns, stalled_ns.
+
+*packets*
+	packets: guest, direction (to-guest or to-host), match (exact, inferred or
+	unmatched), dropped, length, header, hops (name, time_ns). packet_summary
+	has the counts and percentiles.
+
+*report*
+	findings, notes, machines, and guests, vcpus, exits and packet_summary as
+	above.
+
+*merge*
+	The new session's manifest, and nothing else.
+
+# ENVIRONMENT
+
+*VTRACE_STATE_DIRECTORY*
+	Sessions are looked for in its subdirectory _sessions_. The default is
+	_/var/lib/vtrace_, which root and the group *vtrace* can read.
+
+# EXIT STATUS
+
+0 for success, 1 for failure and 2 for bad usage. *check* exits with 0 only if
+every guest's verdict is *good*.
+
+# EXAMPLES
+
+Find out what slowed a guest, then look at the moment of a stall:
+
+```
+vtracectl record guest1 --events sched --duration 5s
+vtrace report guest1
+vtrace print guest1 --from 489.412 --to 489.482 -e sched_switch
+vtrace export guest1 -o guest1.html
+```
+
+Line up two recordings that were made separately:
+
+```
+vtrace merge --host host.dat --guest web=guest.txt -o merged
+vtrace report merged
+```
+
+# SEE ALSO
+
+*vtracectl*(1), *vtraced*(8), *trace-cmd-report*(1), *babeltrace2*(1)

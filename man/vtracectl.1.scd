@@ -1,0 +1,168 @@
+VTRACECTL(1)
+
+# NAME
+
+vtracectl - record virtual machines and their host
+
+# SYNOPSIS
+
+*vtracectl* [_OPTION_...] _VERB_ [_NAME_...]
+
+# DESCRIPTION
+
+*vtracectl* controls *vtraced*(8) over the system bus. Root may do everything.
+Members of the group *vtrace* may record and read recordings.
+
+A _GUEST_ is a domain's name or UUID. Put *--* before a name that begins with a
+dash. A _SESSION_ is an id, the directory that *stop* prints, or a guest's name
+for its open or else its latest session.
+
+# VERBS
+
+*list*
+	List the guests, with their channel (socket, fifo, none) and agent (vtrace,
+	trace-cmd, absent, unknown). This is the default verb.
+
+*events* _GUEST_ [_PATTERN_]
+	List the events that a running guest can record.
+
+*start* _GUEST_... [_SESSION OPTION_...]
+	Record the guests and the host as one session. Returns once every machine is
+	recording, and prints the session's id. Missing channels are hot-plugged, and
+	stay until the guest is shut down. A start that fails leaves nothing behind.
+
+*stop* _SESSION_
+	Returns once the files are complete, and prints their directory. Lost events,
+	and anything else that the files lack, are reported on standard error.
+
+*record* _GUEST_... [_SESSION OPTION_...] [*--* _COMMAND_...]
+	Start, show progress, and stop at Ctrl-C or when _COMMAND_ ends. The session
+	also ends if *vtracectl* is killed. The exit status is that of _COMMAND_.
+
+*status* [_GUEST_|_SESSION_]
+	Show the daemon and its open sessions, a guest, or a session.
+
+*sessions*
+	List the sessions, oldest first.
+
+*snapshot* _SESSION_
+	Save what an open session holds now as a new session, and print its directory.
+	The recording goes on.
+
+*remove* _ID_...
+	Delete sessions that are no longer open.
+
+*enable* _GUEST_ [_SESSION OPTION_...]
+	Put the channels into the domain's definition, and capture every boot and
+	reboot. Without *--duration* or *--keep-last*, a capture lasts for
+	*boot.duration* of *vtraced.json*(5).
+
+*disable* _GUEST_
+	Stop capturing its boots. The channels stay.
+
+*setup* _GUEST_ [*--fifo*|*--undo*]
+	Put the channels into the domain's definition, with a virtio-serial controller
+	if it lacks one. With *--fifo* the data travels over a FIFO for each vCPU, at
+	most 8; the domain then starts only on hosts that have these FIFOs. *--undo*
+	takes the channels out and disables the guest.
+
+*attach* _NAME_ *--control* _SOCK_ *--data* _SOCK_
+	Add a QEMU that libvirt does not manage, until it or the daemon exits. See
+	EXAMPLES.
+
+*detach* _NAME_
+	Forget it again.
+
+# SESSION OPTIONS
+
+*-e*, *--events* _LIST_
+	The guests' events, comma-separated or repeated, as for trace-cmd: *sched*,
+	*sched:sched_switch*, *sched_switch*, *sched_w\**, *all*. The default is *sched*.
+	Trace markers are always recorded; *ftrace:print* records nothing else.
+
+*-f*, *--filter* _EXPR_
+	A kernel event filter, such as *'next_pid != 0'*. It applies to those of the
+	guests' events that have its fields; the others are recorded unfiltered.
+
+*--host-events* _LIST_
+	The host's events, beside the scheduler's and KVM's that *vtrace*(1) needs.
+
+*--packets*
+	Also record what *vtrace packets* needs, on all machines.
+
+*--no-host*
+	Record the guests alone.
+
+*--no-agent*
+	Record the host alone, with the guests' vCPU threads identified. This needs
+	nothing of the guests.
+
+*--duration* _TIME_
+	Stop after this long.
+
+*--max-size* _SIZE_
+	Stop before the events take more than this. The default is
+	*store.max_session_size*.
+
+*--keep-last* _TIME_|_SIZE_
+	Go on indefinitely and keep only the newest events. If a guest crashes or falls
+	silent, the window is saved as a session of its own. A window never takes more
+	than three quarters of the size limit, nor more than half of what is left of the
+	store's quota.
+
+*--buffer-size* _SIZE_
+	The ring buffer of each CPU of each machine. The default is a sixteenth of the
+	machine's available memory, shared among its CPUs: from 256K to 16M each, and
+	about 512M in all at most. Over half of the available memory is refused.
+
+A _TIME_ is written as *500ms*, *1.5s*, *2min* or *1h30m*; a bare number counts
+seconds. A _SIZE_ is written as *512K*, *8M* or *1.5G*, in powers of 1024.
+
+# OPTIONS
+
+*--json*, *--json=pretty*
+	Print JSON. For *stop*, *record*, *snapshot* and *status* _SESSION_ it is the
+	session's manifest, with the key *directory* added.
+
+*-q*, *--quiet*
+	Print only results, losses and errors.
+
+*--no-legend*
+	Print only the rows of tables.
+
+# EXIT STATUS
+
+0 for success, 1 for failure, 2 for wrong usage. A session that has lost events
+or met a limit is still a success.
+
+# EXAMPLES
+
+Record while a benchmark runs, and find out what held the guest up:
+
+```
+vtracectl record db1 -e sched,block -- ssh db1 ./benchmark
+vtrace report db1
+```
+
+Keep the last minute until something happens:
+
+```
+vtracectl start db1 --keep-last 1min
+vtracectl snapshot db1
+```
+
+Record a QEMU of your own:
+
+```
+qemu-system-x86_64 ... -name own,debug-threads=on -device virtio-serial-pci \\
+    -chardev socket,id=c,path=control.sock,server=on,wait=off \\
+    -device virtserialport,chardev=c,name=org.vtrace.control \\
+    -chardev socket,id=d,path=data.sock,server=on,wait=off \\
+    -device virtserialport,chardev=d,name=org.vtrace.data &
+vtracectl attach own --control control.sock --data data.sock
+vtracectl record own --duration 5s
+```
+
+# SEE ALSO
+
+*vtrace*(1), *vtraced*(8), *vtrace-agent*(8), *trace-cmd-report*(1)

@@ -1,0 +1,71 @@
+VTRACED(8)
+
+# NAME
+
+vtraced - record virtual machines and their host onto one timeline
+
+# SYNOPSIS
+
+*vtraced* [*--config* _FILE_] [*--state-dir* _DIR_] [*--connect* _URI_]
+
+*vtraced* *--check-config* [*--config* _FILE_]
+
+# DESCRIPTION
+
+*vtraced* follows libvirt's domains, receives their ftrace data over
+virtio-serial, records the host beside them in a private trace instance, and
+stores the result as sessions. It runs as root, as *vtraced.service*, and is
+controlled with *vtracectl*(1) or through *org.vtrace1*(5).
+
+It starts with or without libvirtd, and connects whenever that appears. At its
+start it seals the sessions that a crash has left open, and removes their trace
+instances.
+
+# OPTIONS
+
+*--config* _FILE_
+	Read this instead of _/etc/vtrace/vtraced.json_. It must exist.
+
+*--check-config*
+	Check the configuration and exit. Prints nothing if it is valid.
+
+*--state-dir* _DIR_
+	Use this instead of _/var/lib/vtrace_.
+
+*--connect* _URI_
+	Use this libvirt connection instead of *qemu:///system* or, in Xen's dom0,
+	*xen:///system*.
+
+# SIGNALS
+
+*SIGHUP*
+	Read the configuration again. If it is not valid, the old settings stay.
+
+*SIGTERM*, *SIGINT*
+	Stop and seal the open sessions, then exit.
+
+# LOG
+
+Under systemd, entries go to the journal with the fields *VTRACE_SESSION* and
+*VTRACE_GUEST*, as in *journalctl VTRACE_GUEST=db1*. Otherwise they go to
+standard error.
+
+# FILES
+
+_/var/lib/vtrace/sessions/ID/_
+	A session, readable by root and the group *vtrace*.
+
+_/var/lib/vtrace/channels/UUID/_
+	A domain's FIFOs and its socket _agent-ctl-path_. A directory that any domain's
+	XML has named is never removed, since a saved image may need it. Delete it
+	yourself when none does.
+
+_/var/lib/vtrace/enabled/UUID.json_
+	The options of *vtracectl enable*.
+
+_/var/lib/vtrace/symbols/_, _/var/lib/vtrace/boots/_
+	Each running kernel's symbols, and which boots have been captured.
+
+# SEE ALSO
+
+*vtracectl*(1), *vtraced.json*(5), *org.vtrace1*(5), *vtrace-agent*(8)
