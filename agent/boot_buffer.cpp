@@ -43,7 +43,7 @@ BootBuffer::BootBuffer(ftrace::TraceClock clock, std::string boot_clock, PageGeo
     : clock_{clock}, boot_clock_{std::move(boot_clock)}, geometry_{geometry} {
     const std::string enabled = read_file(tracefs_root() / "set_event");
     for (const std::string_view event : split(enabled, "\n")) events_.emplace_back(event);
-    for (ftrace::Ring& ring : ftrace::open_rings(tracefs_root(), geometry.page_size)) {
+    for (ftrace::Ring& ring : ftrace::open_rings(tracefs_root(), geometry)) {
         const uint32_t cpu = ring.cpu();
         cpus_.emplace(cpu, Cpu{std::move(ring), PageBuilder{geometry}});
     }
@@ -121,7 +121,7 @@ std::string BootBuffer::next_pages(uint32_t cpu, size_t size) {
     std::string page(geometry_.page_size, '\0');
     std::string pages;
     while (!finished && pages.size() < size) {
-        finished = !ring.read_page(page.data());
+        finished = ring.read_pages(page).size == 0;
         if (!finished) {
             kbuffer_load_subbuffer(reader.get(), page.data());
             if (const int lost = kbuffer_missed_events(reader.get())) builder.mark_loss(std::max(lost, 0));

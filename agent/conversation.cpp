@@ -93,8 +93,9 @@ void Conversation::handle(const wire::Frame& frame) {
         return;
     }
     silence_ = {};
-    if (header.type == Type::ping) {
+    if (header.type == Type::ping || header.type == Type::beat) {
         if (!control_.has_backlog()) answer_ping(header.argument);
+        if (header.type == Type::beat && stream_) stream_->beat();
     } else if (header.type == Type::list_events) {
         ftrace::send_lines(
             ftrace::Metadata::events, ftrace::available_events(),

@@ -45,22 +45,29 @@ std::optional<Port> Port::open(std::string_view name) {
 
 void Port::send(std::string_view bytes) {
     if (!has_backlog()) drop_backlog();
-    backlog_ += bytes;
+    queue_.replace(end_, bytes.size(), bytes);
+    end_ += bytes.size();
     flush();
 }
 
-std::string& Port::reuse_buffer() {
+std::span<char> Port::draft(size_t most) {
+    if (queue_.size() < most) queue_.resize(most);
+    return {queue_.data(), most};
+}
+
+void Port::send_draft(size_t size) {
     sent_ = 0;
-    return backlog_;
+    end_ = size;
+    flush();
 }
 
 // Plain writes: splicing into a port copies every page anyway, and makes QEMU write each one separately.
 void Port::flush() {
     // A console makes the writer wait instead of refusing, so it gets a little at a time and probes are answered
     // between.
-    size_t most = slow_ ? 2048 : backlog_.size();
+    size_t most = slow_ ? 2048 : end_;
     while (has_backlog()) {
-        const ssize_t count = ::write(fd(), backlog_.data() + sent_, std::min(most, backlog_.size() - sent_));
+        const ssize_t count = ::write(fd(), queue_.data() + sent_, std::min(most, end_ - sent_));
         if (count > 0) {
             sent_ += count;
             if (slow_) return;

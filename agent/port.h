@@ -21,25 +21,26 @@ public:
     [[nodiscard]] int fd() const { return fd_.get(); }
     // A Xen console carries about a thousandth of what a virtio port does.
     [[nodiscard]] bool is_slow() const { return slow_; }
-    [[nodiscard]] bool has_backlog() const { return sent_ < backlog_.size(); }
+    [[nodiscard]] bool has_backlog() const { return sent_ < end_; }
 
     // Queues `bytes` and sends what the port takes.
     void send(std::string_view bytes);
-    // The queue itself, for building a frame in place; only without a backlog. The caller sets its size: it still
-    // holds the last frame, because clearing it and filling it with zeros again would cost as much as a copy.
-    std::string& reuse_buffer();
+    // Room in the queue itself, for building a frame in place; only without a backlog. send_draft() queues its start.
+    std::span<char> draft(size_t most);
+    void send_draft(size_t size);
     void flush();
     // Waits until the backlog has left, for as long as the host's lease would last.
     void flush_fully();
-    void drop_backlog() { reuse_buffer().clear(); }
+    void drop_backlog() { sent_ = end_ = 0; }
 
 private:
     explicit Port(Fd fd, bool slow = false) : fd_{std::move(fd)}, slow_{slow} {}
 
     Fd fd_;
     bool slow_;
-    std::string backlog_;
+    std::string queue_;  // never shrinks, because growing it fills it with zeros, which costs as much as a copy
     size_t sent_ = 0;
+    size_t end_ = 0;
 };
 
 // Becomes readable when a device appears or is named. Empty it with discard_input().

@@ -11,7 +11,10 @@ namespace {
 
 using wire::Type;
 
+// With its header, so that a frame is a whole number of the port's 32 KiB writes, each of which is an exit.
 constexpr size_t frame_size = 256 * KiB;
+// How long the next beat is waited for, before the timer takes over again.
+constexpr auto beat_patience = wire::heartbeat * 7 / 5;
 
 // Whether an event prints kernel addresses as names. Markers and the scheduler's events are clear enough without.
 bool names_functions(std::string_view format) {
@@ -29,7 +32,6 @@ Stream::Stream(const wire::Configure& configure, uint64_t nonce, Port& control, 
       clock_{ftrace::clock_named(configure.request.clock)},
       recorder_{instance_name, configure.request},
       boot_{configure.boot ? BootBuffer::find(clock_, recorder_.layout().geometry()) : nullptr},
-      pipe_{make_pipe(frame_size)},
       cpus_(recorder_.rings().size()),
       lane_bytes_(lanes.size()) {
     // The symbols are megabytes, which would hold up the start for a minute on a slow port.
@@ -65,8 +67,10 @@ void Stream::start() {
 }
 
 void Stream::want_everything() {
-    for (Cpu& cpu : cpus_) cpu.need = Need::everything;
+    for (Cpu& cpu : cpus_) cpu.wanted = everything;
 }
+
+void Stream::beat() { beaten_ = true; }
 
 void Stream::flush(uint64_t mark) {
     mark_ = mark;
@@ -86,7 +90,7 @@ SteadyClock::time_point Stream::watch(std::vector<pollfd>& fds) {
     for (const Port& lane : lanes_) fds.push_back({lane.has_backlog() ? lane.fd() : -1, POLLOUT, 0});
     for (size_t index = 0; index < cpus_.size(); ++index) {
         const ftrace::Ring& ring = recorder_.rings()[index];
-        const bool waiting = cpus_[index].need != Need::nothing;
+        const bool waiting = cpus_[index].wanted > 0;
         fds.push_back(waiting ? pollfd{-1, 0, 0} : ring.watch());
         if (waiting && !lanes_[lane_of(index)].has_backlog()) deadline = {};
         if (ring.resting()) deadline = std::min(deadline, SteadyClock::now() + ftrace::Ring::rest);
@@ -99,13 +103,16 @@ void Stream::advance(std::span<const pollfd> polled) {
         if ((polled[lane].revents & POLLHUP) != 0) throw HostGone{};
         if (polled[lane].revents != 0) lanes_[lane].flush();
     }
-    const bool due = started_ && SteadyClock::now() >= next_flush_;
+    // A woken ring gives what it is known to hold. Reading on would take the page from under the writer.
+    const size_t page_size = recorder_.layout().page_size;
+    const size_t known = std::max<size_t>(recorder_.layout().buffer_bytes * ftrace::wake_percent / 100, page_size);
     for (size_t index = 0; index < cpus_.size(); ++index) {
-        const bool filling = recorder_.rings()[index].is_filling(polled[lanes_.size() + index].revents);
-        if (filling && cpus_[index].need == Need::nothing) cpus_[index].need = Need::full_pages;
+        if (!recorder_.rings()[index].is_filling(polled[lanes_.size() + index].revents)) continue;
+        cpus_[index].wanted = std::max(cpus_[index].wanted, known / page_size * page_size);
     }
+    const bool due = started_ && (beaten_ || SteadyClock::now() >= next_flush_);
     if (due) {
-        next_flush_ = SteadyClock::now() + ftrace::flush_interval;
+        next_flush_ = SteadyClock::now() + (std::exchange(beaten_, false) ? beat_patience : ftrace::flush_interval);
         want_everything();
     }
 
@@ -114,11 +121,11 @@ void Stream::advance(std::span<const pollfd> polled) {
     const size_t first = turn_;
     for (size_t step = 0; step < cpus_.size(); ++step) {
         const size_t index = (first + step) % cpus_.size();
-        if (cpus_[index].need == Need::nothing || lanes_[lane_of(index)].has_backlog()) continue;
+        if (cpus_[index].wanted == 0 || lanes_[lane_of(index)].has_backlog()) continue;
         if (send_pages(index)) turn_ = index + 1;
     }
 
-    const bool drained = std::ranges::none_of(cpus_, [](const Cpu& cpu) { return cpu.need == Need::everything; });
+    const bool drained = std::ranges::none_of(cpus_, [](const Cpu& cpu) { return cpu.wanted == everything; });
     if (mark_ && drained) {
         send_marks();
     } else if (due && !control_.has_backlog()) {
@@ -129,29 +136,25 @@ void Stream::advance(std::span<const pollfd> polled) {
 bool Stream::send_pages(size_t index) {
     ftrace::Ring& ring = recorder_.rings()[index];
     Port& lane = lanes_[lane_of(index)];
+    size_t& wanted = cpus_[index].wanted;
     const std::string early = boot_ ? boot_->next_pages(ring.cpu(), frame_size) : "";
-    const size_t size = early.empty() ? ring.splice_full_pages(pipe_) : 0;
-    std::string& frame = lane.reuse_buffer();
-    if (!early.empty()) {
-        frame.assign(wire::header_size, '\0') += early;
-    } else {
-        frame.resize(wire::header_size + size);
-        if (size > 0) check(::read(pipe_.read.get(), frame.data() + wire::header_size, size), "read a pipe");
-        if (size < pipe_.capacity) {
-            // While tracing is on, reading until the ring is empty would chase the agent's own events for ever.
-            const size_t rest = cpus_[index].need == Need::everything ? ring.read_rest(frame) : 0;
-            if (!stopped_ || size + rest == 0) cpus_[index].need = Need::nothing;
+    const std::span<char> frame = lane.draft(std::max(frame_size, wire::header_size + early.size()));
+    const std::span<char> room = frame.subspan(wire::header_size);
+    size_t size = early.copy(room.data(), room.size());
+    if (size == 0) {
+        const ftrace::Ring::Haul haul = ring.read_pages(room.first(std::min(room.size(), wanted)));
+        size = haul.size;
+        // While tracing is on, reading until the ring is empty would chase the agent's own events for ever.
+        if (stopped_ ? size == 0 : haul.caught_up) {
+            wanted = 0;
+        } else if (wanted != everything) {
+            wanted -= size;
         }
     }
-
-    const auto length = static_cast<uint32_t>(frame.size() - wire::header_size);
-    if (length == 0) {
-        lane.drop_backlog();
-        return false;
-    }
-    wire::write_header(frame.data(), {Type::pages, nonce_, ring.cpu(), length});
-    lane_bytes_[lane_of(index)] += length;
-    lane.flush();
+    if (size == 0) return false;
+    wire::write_header(frame.data(), {Type::pages, nonce_, ring.cpu(), static_cast<uint32_t>(size)});
+    lane_bytes_[lane_of(index)] += size;
+    lane.send_draft(wire::header_size + size);
     return true;
 }
 

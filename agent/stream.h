@@ -25,6 +25,8 @@ public:
     [[nodiscard]] ftrace::TraceClock clock() const { return clock_; }
 
     void start();
+    // Sends what has been recorded so far, in place of the next timed flush.
+    void beat();
     // Sends all that has been recorded so far, then `mark` on every lane.
     void flush(uint64_t mark);
     void stop(uint64_t mark);
@@ -36,9 +38,9 @@ public:
     void advance(std::span<const pollfd> polled);
 
 private:
-    enum class Need { nothing, full_pages, everything };
+    static constexpr size_t everything = SIZE_MAX;
     struct Cpu {
-        Need need = Need::nothing;
+        size_t wanted = 0;  // bytes to take from its ring
         uint64_t reported_loss = 0;
     };
 
@@ -55,13 +57,13 @@ private:
     ftrace::TraceClock clock_;
     ftrace::Recorder recorder_;
     std::unique_ptr<BootBuffer> boot_;
-    Pipe pipe_;
     std::vector<Cpu> cpus_;
     std::vector<uint64_t> lane_bytes_;
     size_t turn_ = 0;
     std::optional<uint64_t> mark_;
     bool started_ = false;
     bool stopped_ = false;
+    bool beaten_ = false;
     SteadyClock::time_point next_flush_;
 };
 

@@ -36,6 +36,15 @@ std::string read_file(const fs::path& path) {
     return std::move(*content);
 }
 
+void read_pieces(int fd, const std::function<void(std::string_view)>& take) {
+    std::array<char, 65536> piece;
+    for (uint64_t offset = 0;; offset += piece.size()) {
+        const size_t size = read_at(fd, piece.data(), piece.size(), offset);
+        if (size > 0) take({piece.data(), size});
+        if (size < piece.size()) return;
+    }
+}
+
 size_t read_at(int fd, char* buffer, size_t size, uint64_t offset) {
     size_t done = 0;
     while (done < size) {

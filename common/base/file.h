@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,6 +23,9 @@ std::string read_file(const fs::path& path);
 
 // Nothing if the file cannot be read, as when a /proc entry has just vanished.
 std::optional<std::string> try_read_file(const fs::path& path);
+
+// The whole content of an open file, in pieces.
+void read_pieces(int fd, const std::function<void(std::string_view)>& take);
 
 // Fills `buffer` from `offset`; the result is short only at the end of the file.
 size_t read_at(int fd, char* buffer, size_t size, uint64_t offset);

@@ -40,14 +40,10 @@ uint64_t symbols_id() {
 
 void send_symbols(const MetadataSink& sink) {
     const Fd symbols{::open("/proc/kallsyms", O_RDONLY | O_CLOEXEC)};
-    if (!symbols) return;
-    std::string piece(piece_size, '\0');
-    for (uint64_t offset = 0;; offset += piece.size()) {
-        const size_t size = read_at(symbols.get(), piece.data(), piece.size(), offset);
-        if (size == 0) return;
-        sink(Metadata::symbols, {piece.data(), size});
-    }
+    if (symbols) read_pieces(symbols.get(), [&](std::string_view piece) { sink(Metadata::symbols, piece); });
 }
+
+TaskNames::TaskNames() : cache_{open_file(tracefs_root() / "saved_cmdlines", O_RDONLY)} {}
 
 void TaskNames::send_living(const MetadataSink& sink) {
     std::string lines;
@@ -65,7 +61,8 @@ void TaskNames::send_living(const MetadataSink& sink) {
 }
 
 void TaskNames::send_new(const MetadataSink& sink) {
-    std::string current = read_file(tracefs_root() / "saved_cmdlines");
+    std::string current;
+    read_pieces(cache_.get(), [&](std::string_view piece) { current += piece; });
     if (current == previous_) return;
     const auto old_lines = split(previous_, "\n");
     const std::unordered_set<std::string_view> known{old_lines.begin(), old_lines.end()};

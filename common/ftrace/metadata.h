@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "common/base/fd.h"
+
 namespace vtrace::ftrace {
 
 // These numbers are on the wire and on disk.
@@ -34,6 +36,8 @@ void send_symbols(const MetadataSink& sink);
 // Follows the kernel's cache of task names. That cache is small and shared with other tracers, so it is only read.
 class TaskNames {
 public:
+    TaskNames();
+
     // Every task alive now, for the sake of those that never leave their CPU.
     static void send_living(const MetadataSink& sink);
 
@@ -41,6 +45,7 @@ public:
     void send_new(const MetadataSink& sink);
 
 private:
+    Fd cache_;  // stays open: each close would wake the kernel's RCU threads, in the trace of an idle machine
     std::string previous_;
 };
 

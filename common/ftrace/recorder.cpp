@@ -78,7 +78,7 @@ Recorder::Recorder(const std::string& instance_name, const Request& request) {
     set_options();
     set("trace_clock", request.clock);
     set("buffer_size_kb", std::to_string(std::max<uint64_t>(buffer_bytes / KiB, 1)));
-    if (fs::exists(directory / "buffer_percent")) set("buffer_percent", "10");
+    if (fs::exists(directory / "buffer_percent")) set("buffer_percent", std::to_string(wake_percent));
     if (!instance_->is_new()) set_filter("0", events_);
     if (!request.filter.empty()) set_filter(request.filter, select_events(available_, request.events));
     std::string list;
@@ -86,7 +86,7 @@ Recorder::Recorder(const std::string& instance_name, const Request& request) {
     set("set_event", list);
 
     const PageGeometry geometry = page_geometry(read_file(directory / "events/header_page"));
-    rings_ = open_rings(directory, geometry.page_size);
+    rings_ = open_rings(directory, geometry);
     layout_ = {rings_.back().cpu() + 1, geometry.page_size, geometry.long_size, geometry.order == std::endian::big,
                request.clock,           uname_text(),       buffer_bytes};
 }

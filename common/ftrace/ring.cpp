@@ -1,5 +1,8 @@
 #include "common/ftrace/ring.h"
 
+#include <sys/uio.h>
+
+#include <array>
 #include <set>
 
 #include "common/base/error.h"
@@ -7,10 +10,10 @@
 
 namespace vtrace::ftrace {
 
-Ring::Ring(const fs::path& buffer_directory, uint32_t cpu, uint32_t page_size)
+Ring::Ring(const fs::path& buffer_directory, uint32_t cpu, PageGeometry geometry)
     : directory_{buffer_directory / "per_cpu" / ("cpu" + std::to_string(cpu))},
       cpu_{cpu},
-      page_size_{page_size},
+      geometry_{geometry},
       pipe_{open_file(directory_ / "trace_pipe_raw", O_RDONLY | O_NONBLOCK)} {}
 
 bool Ring::is_filling(short revents) {
@@ -36,21 +39,26 @@ size_t Ring::splice_full_pages(const Pipe& into) {
     return moved;
 }
 
-bool Ring::read_page(char* page) { return outcome(::read(pipe_.get(), page, page_size_)) > 0; }
-
-size_t Ring::read_rest(std::string& pages) {
-    const size_t before = pages.size();
-    // The end of a page that was partly read last time, and the page being written now.
-    for (int count = 0; count < 2; ++count) {
-        pages.resize(pages.size() + page_size_);
-        char* page = pages.data() + pages.size() - page_size_;
-        if (!read_page(page)) {
-            pages.resize(pages.size() - page_size_);
-            break;
-        }
-        may_have_lost_ |= count > 0;
+// The kernel gives one page for each vector, and unlike a splice allocates none.
+Ring::Haul Ring::read_pages(std::span<char> room) {
+    const size_t page = geometry_.page_size;
+    const auto length_at = [&](size_t at) { return PageHeader::read(&room[at], geometry_).length; };
+    Haul haul;
+    while (!haul.caught_up && room.size() - haul.size >= page) {
+        std::array<iovec, 8> pages;
+        const size_t count = std::min(pages.size(), (room.size() - haul.size) / page);
+        for (size_t index = 0; index < count; ++index) pages[index] = {&room[haul.size + index * page], page};
+        const size_t size = outcome(::readv(pipe_.get(), pages.data(), static_cast<int>(count)));
+        haul.size += size;
+        // A busy writer never lets the ring run empty. But two pages that it has finished would not fit into one.
+        haul.caught_up =
+            size < count * page || (count > 2 && length_at(haul.size - page) + length_at(haul.size - 2 * page) <=
+                                                     page - geometry_.header_size());
     }
-    return pages.size() - before;
+    const bool trickle = haul.size <= 2 * page && (haul.size == 0 || length_at(haul.size - page) < page / 2);
+    resting_ = std::exchange(woken_, false) && trickle;
+    may_have_lost_ |= !haul.caught_up || haul.size > page;
+    return haul;
 }
 
 uint64_t Ring::lost_events() {
@@ -66,14 +74,14 @@ uint64_t Ring::lost_events() {
     return lost_ = std::max(lost_, lost);
 }
 
-std::vector<Ring> open_rings(const fs::path& buffer_directory, uint32_t page_size) {
+std::vector<Ring> open_rings(const fs::path& buffer_directory, PageGeometry geometry) {
     std::set<uint32_t> cpus;
     for (const auto& entry : fs::directory_iterator{buffer_directory / "per_cpu"}) {
         if (const auto cpu = to_number<uint32_t>(entry.path().filename().string().substr(3))) cpus.insert(*cpu);
     }
     std::vector<Ring> rings;
     rings.reserve(cpus.size());
-    for (const uint32_t cpu : cpus) rings.emplace_back(buffer_directory, cpu, page_size);
+    for (const uint32_t cpu : cpus) rings.emplace_back(buffer_directory, cpu, geometry);
     return rings;
 }
 

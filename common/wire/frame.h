@@ -25,6 +25,7 @@ enum class Type : uint16_t {
     ping = 5,
     flush = 6,
     stop = 7,
+    beat = 8,
     // Agent to host, on the control port.
     welcome = 33,
     error = 34,

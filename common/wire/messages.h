@@ -16,6 +16,8 @@ constexpr std::string_view data_port = "org.vtrace.data";
 constexpr std::string_view fifo_port_prefix = "org.vtrace.cpu";
 constexpr size_t max_lanes = 8;
 
+// How often the host probes a recording guest.
+constexpr std::chrono::milliseconds heartbeat{500};
 // How long the agent goes on tracing without a word from the host.
 constexpr std::chrono::seconds lease{60};
 

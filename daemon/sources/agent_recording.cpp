@@ -8,9 +8,9 @@ namespace vtrace::daemon {
 namespace {
 
 using namespace std::chrono_literals;
+using wire::heartbeat;
 using wire::Type;
 
-constexpr auto heartbeat = 500ms;
 // Marks of snapshots count up from 1.
 constexpr uint64_t stop_mark = wire::farewell_mark - 1;
 
@@ -146,7 +146,7 @@ void AgentRecording::pump(SteadyClock::time_point deadline) {
     vcpus_.track_threads();
     if (!configured_) return;
     part_.tick();
-    if (flushed_ < stop_mark) prober_.begin_burst(exact_clock() ? 1 : 4);
+    if (flushed_ < stop_mark) exact_clock() ? prober_.beat() : prober_.begin_burst(4);
 }
 
 void AgentRecording::handle(const wire::Frame& frame) {

@@ -64,11 +64,13 @@ private:
     // True if it found any page.
     bool flush() {
         bool found = false;
+        // Splicing leaves the end of a page that was partly read last time, and the page being written now.
+        std::string rest(size_t{2} * recorder_.layout().page_size, '\0');
         for (ftrace::Ring& ring : recorder_.rings()) {
             found |= move_full_pages(ring);
-            std::string rest;
-            found |= ring.read_rest(rest) > 0;
-            part_.write_pages(ring.cpu(), rest);
+            const size_t size = ring.read_pages(rest).size;
+            found |= size > 0;
+            part_.write_pages(ring.cpu(), {rest.data(), size});
             part_.set_lost(ring.cpu(), ring.lost_events());
         }
         recorder_.send_new_task_names([this](auto kind, std::string_view text) { part_.add_metadata(kind, text); });

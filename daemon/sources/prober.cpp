@@ -4,18 +4,18 @@
 
 namespace vtrace::daemon {
 
-void Prober::begin_burst(size_t length) {
+void Prober::begin_burst(size_t length, wire::Type type) {
     left_ = length;
     spare_ = counts_cycles_ ? 0 : 3 * length;
     fastest_.reset();
-    ping();
+    ping(type);
 }
 
-void Prober::ping() {
+void Prober::ping(wire::Type type) {
     // The oldest is kept: its answer is the first sign of a guest that has been paused.
     if (unanswered_.size() >= 64) unanswered_.pop_back();
     unanswered_.emplace_back(++number_, clock_.now());
-    link_.send(wire::Type::ping, number_);
+    link_.send(type, number_);
 }
 
 std::optional<uint32_t> Prober::on_pong(const wire::Frame& frame) {
@@ -42,7 +42,7 @@ std::optional<uint32_t> Prober::on_pong(const wire::Frame& frame) {
     // The next probe leaves before this one is written down, while the guest is still awake.
     if (unanswered_.empty() && left_ > 0) {
         --left_;
-        if (left_ > 0) ping();
+        if (left_ > 0) ping(wire::Type::ping);
     }
     if (!fastest_ || received - sent < *fastest_ + *fastest_ / 8) {
         part_.add(Probe{sent, received, pong.time, pong.cpu});

@@ -13,14 +13,16 @@ public:
         : link_{link}, part_{part}, clock_{clock}, counts_cycles_{counts_cycles} {}
 
     // Probes come in bursts: the first wakes the guest, and the later ones find it awake.
-    void begin_burst(size_t length);
+    void begin_burst(size_t length, wire::Type type = wire::Type::ping);
+    // A lone probe that also has the agent flush, so that one wake-up serves both. Pages would slow a burst down.
+    void beat() { begin_burst(1, wire::Type::beat); }
     [[nodiscard]] bool in_burst() const { return left_ > 0; }
 
     // The guest's CPU that answered, if this was the answer to a probe.
     std::optional<uint32_t> on_pong(const wire::Frame& frame);
 
 private:
-    void ping();
+    void ping(wire::Type type);
 
     AgentLink& link_;
     Part& part_;

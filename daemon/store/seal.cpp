@@ -49,14 +49,7 @@ void write_metadata(tracedat::Writer& writer, const fs::path& part, Notes& notes
     writer.add_headers(notes.header_page, notes.header_event);
     writer.add_formats(notes.formats);
     writer.add_text(Section::kallsyms, [&](const auto& emit) {
-        if (!fs::exists(part / "symbols")) return;
-        const Fd symbols = open_file(part / "symbols", O_RDONLY);
-        std::string piece(256 * KiB, '\0');
-        for (uint64_t at = 0;; at += piece.size()) {
-            const size_t size = read_at(symbols.get(), piece.data(), piece.size(), at);
-            if (size == 0) return;
-            emit({piece.data(), size});
-        }
+        if (fs::exists(part / "symbols")) read_pieces(open_file(part / "symbols", O_RDONLY).get(), emit);
     });
     writer.add_text(Section::printk, [&](const auto& emit) { emit(notes.printk); });
     writer.add_text(Section::cmdlines, [&](const auto& emit) { notes.tasks.emit_lines(emit); });
