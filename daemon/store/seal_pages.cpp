@@ -1,5 +1,7 @@
 #include "daemon/store/seal_pages.h"
 
+#include <future>
+
 #include "common/base/json_fields.h"
 #include "daemon/store/spool_layout.h"
 
@@ -67,12 +69,20 @@ void move_segments(const fs::path& part, const Fd& draft, Progress& progress, ui
                    auto extents) {
     std::vector<fs::path> copied;
     uint64_t copied_bytes = 0;
+    // Deleting a batch can take a fifth as long as copying it, so that goes on beside the next.
+    std::future<void> freeing;
+    const auto await_freeing = [&] {
+        if (freeing.valid()) freeing.get();
+    };
     const auto checkpoint = [&] {
         check(::fdatasync(draft.get()), "write a trace file");
         progress.extents.clear();
         for (const tracedat::Extent& extent : extents()) progress.extents.push_back({extent});
         replace_file(part / "progress", fields_to_text(progress));
-        for (const fs::path& path : std::exchange(copied, {})) fs::remove(path);
+        await_freeing();
+        freeing = std::async(std::launch::async, [paths = std::exchange(copied, {})] {
+            for (const fs::path& path : paths) fs::remove(path);
+        });
         copied_bytes = 0;
     };
 
@@ -95,8 +105,11 @@ void move_segments(const fs::path& part, const Fd& draft, Progress& progress, ui
         progress.sequence = segment.sequence + 1;
         copied.push_back(segment.path);
         copied_bytes += segment.size;
-        if (copied_bytes >= batch_bytes || fs::space(part).available < little_space) checkpoint();
+        const bool cramped = fs::space(part).available < little_space;
+        if (copied_bytes >= batch_bytes || cramped) checkpoint();
+        if (cramped) await_freeing();
     }
+    await_freeing();
 }
 
 }  // namespace
