@@ -25,9 +25,11 @@ is_running() {
 }
 
 service_start() {
-    local deadline=$((SECONDS + 300))
+    local deadline=$((SECONDS + 300)) priority=()
     if ! is_running "$1"; then
-        setsid env --default-signal "$1" </dev/null >>"/var/log/$1.log" 2>&1 &
+        # As its unit does.
+        [[ $1 != vtraced ]] || priority=(chrt --reset-on-fork --other 0 nice -n -10)
+        setsid "${priority[@]}" env --default-signal "$1" </dev/null >>"/var/log/$1.log" 2>&1 &
         echo $! >"/run/lab-$1.pid"
     fi
     until ${ready_check[$1]} &>/dev/null; do
