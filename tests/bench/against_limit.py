@@ -1,4 +1,5 @@
 """vtrace against what this kernel can do at all, in the flat lab, and how its costs grow."""
+import mmap
 import os
 import re
 import shutil
@@ -22,14 +23,24 @@ def timed(lab, script):
     return int(output) / 1e9
 
 
+def settle():
+    """In a VM, memory that has lain unused can cost more than the write that needs it. So it is used just before."""
+    os.sync()
+    with mmap.mmap(-1, 3 * INGEST_MIB * MIB // 2, flags=mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        memory[::4096] = bytes(len(memory) // 4096)
+
+
 @contextmanager
 def native_session(lab, figures, label, guests, cpus, mebibytes):
     """Starts a session of native senders, yields a function that makes them send, and seals and removes the session."""
     lab.sh("labctl restart vtraced; sync")
     sockets = lab.scratch()
+    # The kernel shares the processors among sessions, as it does between machine.slice and an operator's shell.
     with subprocess.Popen([SENDER, "guests", sockets, *map(str, (guests, cpus, mebibytes))], text=True,
-                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as sender:
-        sender.stdout.readline()
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as sender:
+        for _ in range(guests):
+            sender.stdout.readline()
         lab.sh(f"for n in $(seq 0 {guests - 1}); do "
                f"vtracectl attach n$n --control {sockets}/$n.control --data {sockets}/$n.data; done")
         names = " ".join(f"n{number}" for number in range(guests))
@@ -44,25 +55,26 @@ def native_session(lab, figures, label, guests, cpus, mebibytes):
         daemon = daemon_directory(lab)
         figures.add(f"threads: {label}", len(os.listdir(daemon / "task")))
         figures.add(f"descriptors: {label}", len(os.listdir(daemon / "fd")))
-        os.sync()
         figures.add(f"seal: {label}", timed(lab, "vtracectl stop n0"))
         figures.add(f"memory: {label}", memory_bytes((daemon / "status").read_text(), "VmHWM") / 1e6)
     lab.tidy()
 
 
 def ingest(lab, figures):
-    bare, copy = (lab.directory / "store" / name for name in ("bare", "copy"))
-    os.sync()
+    bare = lab.directory / "store/bare"
+    settle()
     figures.add("ingest: bare splice loop",
                 INGEST_MIB * MIB / 1e6 / float(run(SENDER, "bare", bare, INGEST_MIB).stdout))
-    os.sync()
-    figures.add("seal: cp and sync", timed(lab, f"cp {bare} {copy}; sync {copy}"))
-    run("rm", bare, copy)
+    # Like the segments that are sealed, the source has just been written.
+    figures.add("seal: cp and sync", timed(lab, f"cp {bare} {bare}-copy; sync {bare}-copy"))
+    run("rm", bare, f"{bare}-copy")
 
     with native_session(lab, figures, "1 guest, 8 CPUs, 2 GiB", 1, 8, INGEST_MIB) as send:
+        settle()
         seconds, sizes = send()
         figures.add("ingest: 1 guest", sum(sizes) / 1e6 / seconds)
     with native_session(lab, figures, "64 guests, 8 CPUs, 2 GiB", 64, 8, INGEST_MIB) as send:
+        settle()
         stop = lab.scratch() / "stop"
         watcher = lab.spawn("bash", "-c", f"""echo; until [[ -e {stop} ]]; do began=$EPOCHREALTIME
             vtracectl status >/dev/null; echo $began $EPOCHREALTIME; sleep 0.1; done""")

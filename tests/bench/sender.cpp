@@ -5,11 +5,14 @@
 //                                                  send MIB together, and the seconds and each one's bytes are printed
 //   bench-sender bare FILE MIB                     the same frames through socket, pipe and file, with no protocol
 #include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 
 #include <atomic>
-#include <latch>
+#include <csignal>
 #include <thread>
 
 #include "common/base/error.h"
@@ -44,21 +47,22 @@ Fd listen_on(const std::string& path) {
     return listener;
 }
 
+// In memory that the guests share. Each is a process, as a QEMU is, because vtraced reads the names of its threads.
 struct Race {
-    std::latch started;
-    std::latch finished;
+    pthread_barrier_t line;  // passed at the start and at the finish
     std::atomic<int64_t> bytes_left;
     uint32_t cpus;
+    std::array<uint64_t, 1024> sent;
 };
 
 class Guest {
 public:
-    explicit Guest(const std::string& path)
-        : control_port_{listen_on(path + ".control")}, data_port_{listen_on(path + ".data")} {}
+    Guest(const std::string& path, uint64_t& sent)
+        : control_port_{listen_on(path + ".control")}, data_port_{listen_on(path + ".data")}, sent_{sent} {}
 
     // Attaching connects once without a word, so there are two connections to serve.
     void serve(Race& race) {
-        while (!flood_.joinable()) {
+        while (!stopped_) {
             control_ = Fd{::accept(control_port_.get(), nullptr, nullptr)};
             data_ = Fd{::accept(data_port_.get(), nullptr, nullptr)};
             wire::Decoder decoder;
@@ -69,8 +73,6 @@ public:
             }
         }
     }
-
-    uint64_t sent = 0;
 
 private:
     void answer(const wire::Header& command, Race& race) {
@@ -88,46 +90,54 @@ private:
             send(control_, Type::started, "{}");
             flood_ = std::jthread{[this, &race, nonce = command.nonce] { flood(nonce, race); }};
         } else if (command.type == Type::stop) {
-            race.finished.wait();
-            send(data_, Type::mark, wire::serialize(wire::Mark{sent}));
+            flood_.join();
+            stopped_ = true;
+            send(data_, Type::mark, wire::serialize(wire::Mark{sent_}));
             send(control_, Type::flushed, "");
         }
     }
 
     void flood(uint64_t nonce, Race& race) {
         std::string frame = full_frame();
-        race.started.arrive_and_wait();
-        for (uint64_t turn = 0; race.bytes_left.fetch_sub(frame_size) > 0; ++turn, sent += frame_size) {
+        ::pthread_barrier_wait(&race.line);
+        for (uint64_t turn = 0; race.bytes_left.fetch_sub(frame_size) > 0; ++turn, sent_ += frame_size) {
             wire::write_header(frame.data(), {Type::pages, nonce, turn % race.cpus, frame_size});
             write_all(data_.get(), frame);
         }
-        race.finished.count_down();
+        ::pthread_barrier_wait(&race.line);
     }
 
     Fd control_port_;
     Fd data_port_;
     Fd control_;
     Fd data_;
+    uint64_t& sent_;
+    bool stopped_ = false;
     std::jthread flood_;
 };
 
 void play_guests(const std::string& directory, int count, uint32_t cpus, int64_t bytes) {
-    Race race{std::latch{count + 1}, std::latch{count}, bytes, cpus};
-    std::vector<std::unique_ptr<Guest>> guests;
-    std::vector<std::jthread> threads;
+    Race& race = *new (::mmap(nullptr, sizeof(Race), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))
+                     Race{.bytes_left = bytes, .cpus = cpus};
+    pthread_barrierattr_t shared;
+    ::pthread_barrierattr_init(&shared);
+    ::pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+    ::pthread_barrier_init(&race.line, &shared, count + 1);
     for (int number = 0; number < count; ++number) {
-        Guest& guest = *guests.emplace_back(std::make_unique<Guest>(fmt::format("{}/{}", directory, number)));
-        threads.emplace_back([&guest, &race] { guest.serve(race); });
+        if (check(::fork(), "start a guest") > 0) continue;
+        ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+        Guest guest{fmt::format("{}/{}", directory, number), race.sent.at(number)};
+        write_all(STDOUT_FILENO, "listening\n");
+        return guest.serve(race);
     }
-    write_all(STDOUT_FILENO, "listening\n");
     // The flood waits for a line, so that the start can be timed apart from it.
-    std::getchar();
-    race.started.arrive_and_wait();
+    if (std::getchar() == EOF) return;
     const auto began = SteadyClock::now();
-    race.finished.wait();
-    std::string result = fmt::to_string((SteadyClock::now() - began) / 1.0s);
-    for (const auto& guest : guests) result += fmt::format(" {}", guest->sent);
-    write_all(STDOUT_FILENO, result + "\n");
+    ::pthread_barrier_wait(&race.line);
+    ::pthread_barrier_wait(&race.line);
+    const double seconds = (SteadyClock::now() - began) / 1.0s;
+    write_all(STDOUT_FILENO, fmt::format("{} {}\n", seconds, fmt::join(std::span{race.sent}.first(count), " ")));
+    for (int number = 0; number < count; ++number) ::wait(nullptr);
 }
 
 void run_bare(const fs::path& path, int64_t bytes) {
