@@ -28,7 +28,5 @@ cli11 = dependency('CLI11')
 tracefs = dependency('libtracefs', include_type: 'system')
 
 foreach part : ['common', 'agent', 'daemon', 'client', 'analyzer', 'dbus', 'systemd', 'conf', 'man', 'tests']
-  if fs.exists(part / 'meson.build')
-    subdir(part)
-  endif
+  subdir(part)
 endforeach

@@ -1,8 +1,6 @@
 scdoc = find_program('scdoc')
 
 foreach page : ['vtrace.1', 'vtracectl.1', 'vtraced.8', 'vtrace-agent.8', 'vtraced.json.5', 'org.vtrace1.5']
-  if fs.exists(page + '.scd')
-    custom_target(input: page + '.scd', output: page, command: scdoc, feed: true, capture: true,
-      install: true, install_dir: get_option('mandir') / 'man' + page.split('.')[-1])
-  endif
+  custom_target(input: page + '.scd', output: page, command: scdoc, feed: true, capture: true,
+    install: true, install_dir: get_option('mandir') / 'man' + page.split('.')[-1])
 endforeach

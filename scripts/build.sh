@@ -23,7 +23,7 @@ build_programs() {
     configure "$build" -Dwerror=true
     compile "$build" build.ninja
     mapfile -t targets < <(ninja -C "$build" -t targets all | cut -d: -f1 |
-        grep -E '^((agent|analyzer|client|daemon)/vtrace[^/.]*|man/[^/]*\.[1-8]|tests/(peer/[^/.]*|.*/guest-[^/.]*))$')
+        grep -E '^((agent|analyzer|client|daemon)/vtrace[^/.]*|man/[^/]*\.[1-8]|tests/.*/guest-[^/.]*)$')
     compile "$build" "${targets[@]}"
 }
 

@@ -7,29 +7,37 @@ host_address=10.76.0.2
 host_files=$here/kvm-host
 host_modules=(virtio_pci virtio_blk virtio_net crc32c_generic ext4)
 
-make_root_disk() {
+# install_debian MMDEBSTRAP_OPTION...: makes ./tree, with libvirt, what vtraced needs, and the lab kernel's modules.
+install_debian() {
     local packages=(
-        systemd systemd-sysv udev dbus polkitd kmod apparmor iproute2 iputils-ping procps python3 cpio
-        libvirt-daemon-system libvirt-clients qemu-system-x86 trace-cmd linux-perf
-        libsdbus-c++1 libspdlog1.10 libpugixml1v5
+        systemd systemd-sysv udev dbus polkitd kmod iproute2 iputils-ping procps python3 cpio trace-cmd
+        libvirt-daemon-system libvirt-clients libsdbus-c++1 libspdlog1.10 libpugixml1v5
     )
     update_package_lists
     # shellcheck disable=SC2016  # apt expands these
     apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main' 'Origin: Debian' 'Identifier: Packages' |
         sort -u >sources.list
     quietly unshare --mount mmdebstrap --variant=apt --include="${packages[*]}" --dpkgopt=force-unsafe-io \
-        --dpkgopt='path-exclude=/usr/share/locale/*' bookworm tree sources.list
+        --dpkgopt='path-exclude=/usr/share/locale/*' "$@" bookworm tree sources.list
     cp -al "$(kernel_image)/lib/modules" tree/usr/lib
-    rm -f tree/etc/systemd/system/{timers,getty}.target.wants/* tree/etc/resolv.conf
-    systemctl --quiet --root tree mask {serial-getty@ttyS0,getty-static,systemd-logind,systemd-tmpfiles-clean}.service
-    echo lab >tree/etc/hostname
     echo '127.0.0.1 localhost lab' >tree/etc/hosts
-    printf '%s\n' kvm_amd vhost_net vhost_vsock 9pnet_virtio >tree/etc/modules
+}
+
+tree_to_disk() {
     mke2fs -q -t ext4 -d tree root.img 12G
     rm -rf --one-file-system tree
 }
 
-root_disk() { cached "root-$(fingerprint make_kernel make_root_disk)" make_root_disk; }
+make_root_disk() {
+    install_debian --include='apparmor qemu-system-x86 linux-perf'
+    rm -f tree/etc/systemd/system/{timers,getty}.target.wants/* tree/etc/resolv.conf
+    systemctl --quiet --root tree mask {serial-getty@ttyS0,getty-static,systemd-logind,systemd-tmpfiles-clean}.service
+    echo lab >tree/etc/hostname
+    printf '%s\n' kvm_amd vhost_net vhost_vsock 9pnet_virtio >tree/etc/modules
+    tree_to_disk
+}
+
+root_disk() { cached "root-$(fingerprint make_kernel install_debian make_root_disk)" make_root_disk; }
 
 make_host_initramfs() {
     mkdir -p tree/{bin,dev,root}

@@ -9,28 +9,15 @@ host_files=$here/xen-host
 host_modules+=(9p 9pnet_virtio bridge xenfs xen-evtchn xen-gntdev xen-netback)
 
 make_dom0_disk() {
-    local packages=(
-        systemd systemd-sysv udev dbus polkitd kmod iproute2 iputils-ping procps python3 cpio trace-cmd
-        xen-utils-4.17 qemu-system-xen libvirt-daemon-system libvirt-daemon-driver-xen libvirt-clients
-        libsdbus-c++1 libspdlog1.10 libpugixml1v5
-    )
-    update_package_lists
+    install_debian --include='xen-utils-4.17 qemu-system-xen libvirt-daemon-driver-xen' \
+        --dpkgopt='path-exclude=*/libvirt_driver_qemu.so'
+    tree_to_disk
     apt_get download xen-hypervisor-4.17-amd64
     dpkg --fsys-tarfile ./*.deb | tar -xO ./boot/xen-4.17-amd64.gz | gunzip >xen
     rm ./*.deb
-    # shellcheck disable=SC2016  # apt expands these
-    apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main' 'Origin: Debian' 'Identifier: Packages' |
-        sort -u >sources.list
-    quietly unshare --mount mmdebstrap --variant=apt --include="${packages[*]}" --dpkgopt=force-unsafe-io \
-        --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt='path-exclude=*/libvirt_driver_qemu.so' \
-        bookworm tree sources.list
-    cp -al "$(kernel_image)/lib/modules" tree/usr/lib
-    echo '127.0.0.1 localhost lab' >tree/etc/hosts
-    mke2fs -q -t ext4 -d tree root.img 12G
-    rm -rf --one-file-system tree
 }
 
-root_disk() { cached "dom0-$(fingerprint make_kernel make_dom0_disk)" make_dom0_disk; }
+root_disk() { cached "dom0-$(fingerprint make_kernel install_debian make_dom0_disk)" make_dom0_disk; }
 
 # start_host DISK INITRAMFS [QEMU_ARGUMENT...]. With QEMU's newer CPU models dom0 crashes or libvirt does not start.
 start_host() {

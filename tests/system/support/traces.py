@@ -91,6 +91,20 @@ class Verdict:
     worst_ns: float = 0  # how far the worst misplaced event is from its vCPU's running time
     cpus: set = field(default_factory=set)
 
+    def count(self, events, runs, span, shift_ns):
+        """Judges events by the Runs of their CPUs, which are known from the first to the last time of the span."""
+        for event in events:
+            time = event.time + shift_ns
+            self.cpus.add(event.cpu)
+            if not span[0] <= time <= span[1]:
+                self.beyond_host += 1
+            elif distance := runs.get(event.cpu, Runs([])).distance(time):
+                self.misplaced += 1
+                self.worst_ns = max(self.worst_ns, distance)
+            else:
+                self.placed += 1
+        return self
+
     @property
     def flawless(self):
         return self.placed > 0 and self.misplaced == 0 and self.beyond_host == 0
@@ -118,18 +132,9 @@ def judge(host, guest, shift_ns=0):
                 changes["sched"][pid].append((event.time, side == "next"))
 
     verdict = Verdict("kvm" if changes["kvm"].keys() & threads.values() else "sched")
-    runs = defaultdict(lambda: Runs([]), {cpu: Runs(changes[verdict.by][pid]) for cpu, pid in threads.items()})
-    for event in (event for event in events if event.file == 1):
-        time = event.time + shift_ns
-        verdict.cpus.add(event.cpu)
-        if not host_events[0].time <= time <= host_events[-1].time:
-            verdict.beyond_host += 1
-        elif distance := runs[event.cpu].distance(time):
-            verdict.misplaced += 1
-            verdict.worst_ns = max(verdict.worst_ns, distance)
-        else:
-            verdict.placed += 1
-    return verdict
+    runs = {cpu: Runs(changes[verdict.by][pid]) for cpu, pid in threads.items()}
+    span = host_events[0].time, host_events[-1].time
+    return verdict.count((event for event in events if event.file == 1), runs, span, shift_ns)
 
 
 class Session:

@@ -47,18 +47,8 @@ def judge(session, role, shift_ns=0):
     for time, domain, vcpu, old, new in changes:
         if domain == entry.get("facts", {}).get("xen_domain", 0) and RUNNING in (old, new):
             by_vcpu[vcpu].append((time, new == RUNNING))
-    runs = defaultdict(lambda: Runs([]), {vcpu: Runs(own) for vcpu, own in by_vcpu.items()})
+    runs = {vcpu: Runs(own) for vcpu, own in by_vcpu.items()}
 
     files = [session.host_file] + ([session.directory / entry["file"]] if role == "guest" else [])
-    verdict = Verdict("xen")
-    for event in (event for event in report(*files, raw=True) if event.file == len(files) - 1):
-        time = event.time + shift_ns
-        verdict.cpus.add(event.cpu)
-        if not changes[0][0] <= time <= changes[-1][0]:
-            verdict.beyond_host += 1
-        elif distance := runs[event.cpu].distance(time):
-            verdict.misplaced += 1
-            verdict.worst_ns = max(verdict.worst_ns, distance)
-        else:
-            verdict.placed += 1
-    return verdict
+    events = (event for event in report(*files, raw=True) if event.file == len(files) - 1)
+    return Verdict("xen").count(events, runs, (changes[0][0], changes[-1][0]), shift_ns)
