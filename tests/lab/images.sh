@@ -66,10 +66,11 @@ archive_here() { find . -mindepth 1 | cpio --quiet -o -H newc -R 0:0; }
 
 make_guest() {
     gcc -O2 -static -s -o lab-link "$root/tests/lab/programs/link.c"
+    gcc -O2 -static -s -o lab-hold "$root/tests/lab/programs/hold.c"
     ln "$(kernel_image)/vmlinux" vmlinux
 
     mkdir -p tree/{bin,dev,etc/acpi/PWRF,proc,run,sys,tmp,var/run}
-    install /bin/busybox lab-link /usr/bin/trace-cmd "$root"/tests/lab/guest/{agentctl,online-cpu} tree/bin
+    install /bin/busybox lab-link lab-hold /usr/bin/trace-cmd "$root"/tests/lab/guest/{agentctl,online-cpu} tree/bin
     install "$root/tests/lab/guest/init" tree
     cp "$root/tests/lab/guest/inittab" tree/etc
     printf '#!/bin/sh\npoweroff -f\n' | install /dev/stdin tree/etc/acpi/PWRF/00000080
@@ -80,9 +81,9 @@ make_guest() {
     rm -r tree
 }
 
-# Holds vmlinux, lab-link and base.cpio: a guest without the project's programs.
+# Holds vmlinux, lab-link, lab-hold and base.cpio: a guest without the project's programs.
 guest_image() {
-    cached "guest-$(fingerprint make_kernel make_guest copy_modules "$root"/tests/lab/{guest/*,programs/link.c})" \
+    cached "guest-$(fingerprint make_kernel make_guest copy_modules "$root"/tests/lab/{guest/*,programs/{link,hold}.c})" \
         make_guest
 }
 

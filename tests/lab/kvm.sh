@@ -91,6 +91,7 @@ make_snapshot() {
     make_host_initramfs
     qemu-img create -q -f qcow2 -F raw -b "$(root_disk)/root.img" disk.qcow2
     copy_guest_files
+    cp "$(guest_image)/lab-hold" "$lab"
     cd "$root" || exit
     start_host "$image/disk.qcow2" "$image/initrd"
     on_host "set -e; $(mount_shares); ${host_files@Q}/warm-up $lab; umount -a -t 9p" </dev/null

@@ -6,5 +6,6 @@ endif
 # The lab copies every executable named guest-* under build/tests into its guests' /bin.
 executable('guest-load', 'programs/load.c', link_args: '-static', pie: false, override_options: 'b_pie=false')
 
-# images.sh compiles its own copy, so that images need not wait for the build. This entry is for clang-tidy and editors.
+# images.sh compiles its own copies, so that images need not wait for the build. These are for clang-tidy and editors.
+executable('lab-hold', 'programs/hold.c', build_by_default: false)
 executable('lab-link', 'programs/link.c', build_by_default: false)

@@ -53,4 +53,7 @@ def lab(request):
     kind = next((kind for kind in ("kvm", "xen") if request.node.get_closest_marker(kind)), "flat")
     lab = request.getfixturevalue(f"{kind}_lab")
     yield lab
+    # Every further test would wait for minutes.
+    if lab.run("true", check=False, timeout=None).returncode != 0:
+        pytest.exit(f"The {kind} lab's host has stopped answering.", returncode=1)
     lab.tidy()

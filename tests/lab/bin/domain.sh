@@ -19,7 +19,7 @@ next_mac() {
 domain_xml() {
     local name=$1 current=$vcpus maximum='' memory=384 on_crash=destroy tsc=native mac
     local arguments='console=ttyS0 quiet tsc=reliable no_timer_check mitigations=off cryptomgr.notests'
-    arguments+=' sysrq_always_enabled ipv6.disable=1'
+    arguments+=' sysrq_always_enabled ipv6.disable=1 maxcpus=1'
     local controller="<controller type='virtio-serial'/>"
     shift
     while (($#)); do
