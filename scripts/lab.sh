@@ -7,7 +7,7 @@ lab() { "$root/tests/lab/lab" "$@"; }
 build_for_lab() {
     need_root "The lab"
     need_packages lab "$1"
-    if [[ $1 == kvm ]]; then dev_package >/dev/null; else build_programs; fi
+    if [[ $1 == flat ]]; then build_programs; else dev_package >/dev/null; fi
 }
 
 dev_lab() {

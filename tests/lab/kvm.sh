@@ -4,7 +4,7 @@
 # and installs the freshly built packages into it.
 
 host_address=10.76.0.2
-host_files=$here/kvm-host
+host_files=$here/host
 host_modules=(virtio_pci virtio_blk virtio_net crc32c_generic ext4)
 
 # install_debian MMDEBSTRAP_OPTION...: makes ./tree, with libvirt, what vtraced needs, and the lab kernel's modules.
@@ -20,7 +20,14 @@ install_debian() {
     quietly unshare --mount mmdebstrap --variant=apt --include="${packages[*]}" --dpkgopt=force-unsafe-io \
         --dpkgopt='path-exclude=/usr/share/locale/*' "$@" bookworm tree sources.list
     cp -al "$(kernel_image)/lib/modules" tree/usr/lib
+    rm -f tree/etc/systemd/system/{timers,getty}.target.wants/* tree/etc/resolv.conf
+    systemctl --quiet --root tree mask serial-getty@{ttyS0,hvc0}.service \
+        {getty-static,systemd-logind,systemd-tmpfiles-clean}.service
+    echo lab >tree/etc/hostname
     echo '127.0.0.1 localhost lab' >tree/etc/hosts
+    echo 9pnet_virtio >tree/etc/modules
+    # Without the idle timeout, libvirtd is up whenever a test has not stopped it.
+    echo 'LIBVIRTD_ARGS=' >tree/etc/default/libvirtd
 }
 
 tree_to_disk() {
@@ -30,10 +37,9 @@ tree_to_disk() {
 
 make_root_disk() {
     install_debian --include='apparmor qemu-system-x86 linux-perf'
-    rm -f tree/etc/systemd/system/{timers,getty}.target.wants/* tree/etc/resolv.conf
-    systemctl --quiet --root tree mask {serial-getty@ttyS0,getty-static,systemd-logind,systemd-tmpfiles-clean}.service
-    echo lab >tree/etc/hostname
-    printf '%s\n' kvm_amd vhost_net vhost_vsock 9pnet_virtio >tree/etc/modules
+    printf '%s\n' kvm_amd vhost_net vhost_vsock >>tree/etc/modules
+    # libvirt recompiles a guest's AppArmor profile several times at each start. The same policy compiles faster so.
+    echo 'Optimize=no-expr-simplify' >>tree/etc/apparmor/parser.conf
     tree_to_disk
 }
 
@@ -43,7 +49,7 @@ make_host_initramfs() {
     mkdir -p tree/{bin,dev,root}
     install /bin/busybox "$(guest_image)/lab-link" tree/bin
     install "$host_files/init" tree
-    cp "$here/kvm-host/lab-link.service" tree
+    cp "$host_files/lab-link.service" tree
     copy_modules tree/lib/modules "${host_modules[@]}"
     (cd tree && archive_here) >initrd
     rm -r tree
@@ -94,7 +100,7 @@ make_snapshot() {
     cp "$(guest_image)/lab-hold" "$lab"
     cd "$root" || exit
     start_host "$image/disk.qcow2" "$image/initrd"
-    on_host "set -e; $(mount_shares); ${host_files@Q}/warm-up $lab; umount -a -t 9p" </dev/null
+    on_host "set -e; $(mount_shares); ${host_files@Q}/warm-up $lab $kind; umount -a -t 9p" </dev/null
     printf 'savevm warm\nquit\n' >"$lab/monitor.in"
     while [[ -e $lab/qemu.pid ]]; do sleep 0.1; done
     [[ $(qemu-img snapshot -l "$image/disk.qcow2") == *warm* ]] || die "QEMU did not save the host."
@@ -143,7 +149,7 @@ run_on_host() {
 
 install_programs() {
     pack_guest_programs "$lab/programs.cpio"
-    on_host "${here@Q}/kvm-host/install ${root@Q}/dist" </dev/null
+    on_host "${host_files@Q}/install ${root@Q}/dist" </dev/null
 }
 
 # Everything was inside QEMU.

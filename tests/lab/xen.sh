@@ -5,12 +5,14 @@
 # shellcheck source=tests/lab/kvm.sh
 . "$here/kvm.sh"
 
-host_files=$here/xen-host
-host_modules+=(9p 9pnet_virtio bridge xenfs xen-evtchn xen-gntdev xen-netback)
-
 make_dom0_disk() {
     install_debian --include='xen-utils-4.17 qemu-system-xen libvirt-daemon-driver-xen' \
         --dpkgopt='path-exclude=*/libvirt_driver_qemu.so'
+    echo 'autoballoon = 0' >tree/etc/libvirt/libxl.conf
+    mkdir -p tree/var/log/xen/console tree/etc/systemd/system/libvirtd.service.d
+    # Debian's libvirtd does not wait for Debian's Xen, and stays without its driver if it comes first.
+    printf '[Unit]\nAfter=xen.service\n' >tree/etc/systemd/system/libvirtd.service.d/xen.conf
+    echo 'XENCONSOLED_ARGS="--log=guest --log-dir=/var/log/xen/console"' >>tree/etc/default/xen
     tree_to_disk
     apt_get download xen-hypervisor-4.17-amd64
     dpkg --fsys-tarfile ./*.deb | tar -xO ./boot/xen-4.17-amd64.gz | gunzip >xen
@@ -37,15 +39,4 @@ copy_guest_files() {
     (cd tree && archive_here) | cat "$(guest_image)/base.cpio" - >"$lab/base.cpio"
     cp "$(guest_image)/vmlinux" "$lab"
     rm -r tree
-}
-
-# There is no service manager to install packages for, so the programs are copied in.
-install_programs() {
-    local programs=$lab/programs
-    mkdir -p "$programs"
-    find "$build"/{analyzer,client,daemon} -maxdepth 1 -type f -name 'vtrace*' -exec install -s -t "$programs" {} +
-    pack_guest_programs "$lab/programs.cpio"
-    on_host "set -e; labctl stop vtraced; install -t /usr/local/bin $programs/*
-        cp ${root@Q}/dbus/org.vtrace1.conf /usr/share/dbus-1/system.d
-        labctl refresh-guests; labctl start vtraced" </dev/null
 }

@@ -19,7 +19,7 @@ next_mac() {
 domain_xml() {
     local name=$1 current=$vcpus maximum='' memory=384 on_crash=destroy tsc=native mac
     local arguments='console=ttyS0 quiet tsc=reliable no_timer_check mitigations=off cryptomgr.notests'
-    arguments+=' sysrq_always_enabled ipv6.disable=1 maxcpus=1'
+    arguments+=' sysrq_always_enabled ipv6.disable=1'
     local controller="<controller type='virtio-serial'/>"
     shift
     while (($#)); do
@@ -81,7 +81,7 @@ qemu_domain() {
     <type arch='x86_64' machine='pc'>hvm</type>
     <kernel>$boot_files/vmlinux</kernel>
     <initrd>$boot_files/initrd</initrd>
-    <cmdline>$(xml_text "$arguments")</cmdline>
+    <cmdline>$(xml_text "maxcpus=1 $arguments")</cmdline>
   </os>
   <features><acpi/><apic/></features>
   <on_crash>$on_crash</on_crash>

@@ -3,7 +3,7 @@
 
 declare -A ready_check=([vtraced]='busctl status org.vtrace1' [libvirtd]='virsh uri')
 
-if [[ $kind == kvm ]]; then
+if [[ $kind != flat ]]; then
     service_start() { systemctl start "$1"; }
     service_pid() { systemctl show --property MainPID --value "$1"; }
     service_log() { journalctl --no-pager --unit "$1"; }
