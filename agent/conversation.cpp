@@ -22,9 +22,7 @@ bool Conversation::run(const Fd& quit) {
     std::vector<pollfd> fds;
     std::optional<SteadyClock::time_point> leave_by;
     while (!leave_by || (stream_ && SteadyClock::now() < *leave_by)) {
-        const auto wanted = static_cast<short>(control_.has_backlog() ? POLLIN | POLLOUT : POLLIN);
-        fds = {{leave_by ? -1 : quit.get(), POLLIN, 0},
-               connected_ ? pollfd{control_.fd(), wanted, 0} : pollfd{edges_.get(), POLLIN, 0}};
+        fds = {{leave_by ? -1 : quit.get(), POLLIN, 0}, watch_control()};
         const auto deadline =
             stream_ ? std::min(stream_->watch(fds), SteadyClock::now() + 1s) : SteadyClock::time_point::max();
         poll_until(fds, deadline);
@@ -55,7 +53,13 @@ bool Conversation::run(const Fd& quit) {
     return true;
 }
 
-bool Conversation::receive() {
+pollfd Conversation::watch_control() const {
+    if (!connected_) return {edges_.get(), POLLIN, 0};
+    return {control_.fd(), static_cast<short>(control_.can_send() ? POLLIN | POLLOUT : POLLIN), 0};
+}
+
+// False if the port has been unplugged.
+bool Conversation::read_commands() {
     if (!connected_) {
         epoll_event event{};
         ::epoll_wait(edges_.get(), &event, 1, 0);
@@ -63,21 +67,45 @@ bool Conversation::receive() {
     std::array<char, 4096> buffer;
     const ssize_t size = ::read(control_.fd(), buffer.data(), buffer.size());
     if (size < 0 && errno != EAGAIN && errno != EINTR) return false;
+    // A console that has hung up, as at a restore, works only once it is opened again.
+    if (size == 0 && control_.is_slow()) return false;
     connected_ = size != 0;
     // News of a new connection can arrive after its first bytes, so only a recording ends here, not a greeting.
     if (!connected_ && stream_) throw HostGone{};
     // Of several frames, only the first is known to have been there when the wait ended.
     if (size != wire::header_size) arrived_by_ = 0;
     if (size > 0) decoder_.feed({buffer.data(), static_cast<size_t>(size)});
-    std::vector<wire::Frame> frames;
     while (auto frame = decoder_.next_frame()) {
+        if (frame->header.type == Type::receipt) {
+            const auto [port, bytes] = wire::Receipt::from(frame->header.argument);
+            if (port <= lanes_.size()) (port == 0 ? control_ : lanes_[port - 1]).take_receipt(bytes);
+            continue;
+        }
         // A hello makes all before it pointless, and a slow guest that answered each would never catch up.
-        if (frame->header.type == Type::hello && !stream_) frames.clear();
-        frames.push_back(std::move(*frame));
+        if (frame->header.type == Type::hello && !stream_) commands_.clear();
+        commands_.push_back(std::move(*frame));
     }
-    for (const wire::Frame& frame : frames) handle(frame);
+    return true;
+}
+
+bool Conversation::receive() {
+    if (!read_commands()) return false;
+    while (!commands_.empty()) {
+        const wire::Frame command = std::move(commands_.front());
+        commands_.pop_front();
+        handle(command);
+    }
     control_.flush();
     return true;
+}
+
+// Waits until the backlog has left, for as long as the host's lease would last. Commands wait their turn meanwhile.
+void Conversation::drain_control() {
+    for (control_.flush(); control_.has_backlog(); control_.flush()) {
+        std::array fds{watch_control()};
+        if (!poll_until(fds, SteadyClock::now() + wire::lease) || !read_commands() || !connected_) throw HostGone{};
+        if (!commands_.empty() && commands_.back().header.nonce != nonce_) throw HostGone{};
+    }
 }
 
 void Conversation::send(Type type, uint64_t argument, std::string_view payload) {
@@ -102,7 +130,8 @@ void Conversation::handle(const wire::Frame& frame) {
             [this](auto kind, std::string_view text) { send(Type::metadata, static_cast<uint64_t>(kind), text); });
         send(Type::listed);
     } else if (header.type == Type::configure && !stream_ && !lanes_.empty()) {
-        clock_ = stream_.emplace(wire::parse<wire::Configure>(frame.payload), *nonce_, control_, lanes_).clock();
+        const auto configure = wire::parse<wire::Configure>(frame.payload);
+        clock_ = stream_.emplace(configure, *nonce_, control_, lanes_, [this] { drain_control(); }).clock();
         last_round_ = SteadyClock::now();
     } else if (header.type == Type::start && stream_) {
         stream_->start();
@@ -129,6 +158,8 @@ void Conversation::answer_ping(uint64_t number) {
 void Conversation::greet(const wire::Frame& hello) {
     if (hello.header.nonce != nonce_) {
         abandon();
+        // The last host took its receipts with it, but a backend that delivers a hello has emptied the ring.
+        control_.take_receipt(wire::console_window);
         nonce_ = hello.header.nonce;
     }
     if (stream_) return;

@@ -1,6 +1,8 @@
 // The agent's side of the protocol on one control port: it answers the host, and never acts first.
 #pragma once
 
+#include <deque>
+
 #include "agent/stream.h"
 
 namespace vtrace::agent {
@@ -13,7 +15,10 @@ public:
     bool run(const Fd& quit);
 
 private:
+    [[nodiscard]] pollfd watch_control() const;
+    bool read_commands();
     bool receive();
+    void drain_control();
     void handle(const wire::Frame& frame);
     void answer_ping(uint64_t number);
     void greet(const wire::Frame& hello);
@@ -26,6 +31,7 @@ private:
     Fd edges_;  // reports changes on the control port, which is always ready while no host is connected
     bool connected_ = false;
     wire::Decoder decoder_;
+    std::deque<wire::Frame> commands_;
     std::optional<uint64_t> nonce_;
     std::vector<Port> lanes_;
     std::optional<Stream> stream_;

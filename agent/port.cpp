@@ -9,7 +9,6 @@
 #include "agent/xen_console.h"
 #include "common/base/error.h"
 #include "common/base/text.h"
-#include "common/wire/messages.h"
 
 namespace vtrace::agent {
 
@@ -63,14 +62,14 @@ void Port::send_draft(size_t size) {
 
 // Plain writes: splicing into a port copies every page anyway, and makes QEMU write each one separately.
 void Port::flush() {
-    // A console makes the writer wait instead of refusing, so it gets a little at a time and probes are answered
-    // between.
-    size_t most = slow_ ? 2048 : end_;
-    while (has_backlog()) {
+    size_t most = slow_ ? wire::console_window - unreceipted_ : end_;
+    while (can_send()) {
         const ssize_t count = ::write(fd(), queue_.data() + sent_, std::min(most, end_ - sent_));
         if (count > 0) {
             sent_ += count;
-            if (slow_) return;
+            if (!slow_) continue;
+            unreceipted_ += count;
+            return;
         } else if (count < 0 && errno == ENOMEM && most > 4096) {
             most = 4096;  // the driver wants contiguous memory
         } else if (count == 0 || errno == EAGAIN || errno == EINTR) {
@@ -78,13 +77,6 @@ void Port::flush() {
         } else {
             throw HostGone{};
         }
-    }
-}
-
-void Port::flush_fully() {
-    for (flush(); has_backlog(); flush()) {
-        std::array watch{pollfd{fd(), POLLOUT, 0}};
-        if (!poll_until(watch, SteadyClock::now() + wire::lease) || (watch[0].revents & POLLHUP) != 0) throw HostGone{};
     }
 }
 

@@ -7,6 +7,7 @@
 
 #include "common/base/file.h"
 #include "common/base/process.h"
+#include "common/wire/messages.h"
 
 namespace vtrace::agent {
 
@@ -22,6 +23,9 @@ public:
     // A Xen console carries about a thousandth of what a virtio port does.
     [[nodiscard]] bool is_slow() const { return slow_; }
     [[nodiscard]] bool has_backlog() const { return sent_ < end_; }
+    // Whether to poll for POLLOUT. A console's backlog may be waiting for a receipt instead.
+    [[nodiscard]] bool can_send() const { return has_backlog() && unreceipted_ < wire::console_window; }
+    void take_receipt(size_t bytes) { unreceipted_ -= std::min(unreceipted_, bytes); }
 
     // Queues `bytes` and sends what the port takes.
     void send(std::string_view bytes);
@@ -29,8 +33,6 @@ public:
     std::span<char> draft(size_t most);
     void send_draft(size_t size);
     void flush();
-    // Waits until the backlog has left, for as long as the host's lease would last.
-    void flush_fully();
     void drop_backlog() { sent_ = end_ = 0; }
 
 private:
@@ -41,6 +43,7 @@ private:
     std::string queue_;  // never shrinks, because growing it fills it with zeros, which costs as much as a copy
     size_t sent_ = 0;
     size_t end_ = 0;
+    size_t unreceipted_ = 0;
 };
 
 // Becomes readable when a device appears or is named. Empty it with discard_input().

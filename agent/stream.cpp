@@ -25,7 +25,8 @@ bool names_functions(std::string_view format) {
 
 }  // namespace
 
-Stream::Stream(const wire::Configure& configure, uint64_t nonce, Port& control, std::vector<Port>& lanes)
+Stream::Stream(const wire::Configure& configure, uint64_t nonce, Port& control, std::vector<Port>& lanes,
+               const std::function<void()>& drain_control)
     : nonce_{nonce},
       control_{control},
       lanes_{lanes},
@@ -39,7 +40,7 @@ Stream::Stream(const wire::Configure& configure, uint64_t nonce, Port& control, 
     const auto sink = [&](ftrace::Metadata kind, std::string_view text) {
         worth_symbols = worth_symbols || (kind == ftrace::Metadata::format && names_functions(text));
         send(Type::metadata, static_cast<uint64_t>(kind), text);
-        control_.flush_fully();
+        drain_control();
     };
     recorder_.describe(sink, boot_ ? boot_->events() : std::vector<std::string>{});
     if (configure.symbols && worth_symbols) ftrace::send_symbols(sink);
@@ -87,7 +88,7 @@ bool Stream::finished() const { return stopped_ && !mark_ && std::ranges::none_o
 
 SteadyClock::time_point Stream::watch(std::vector<pollfd>& fds) {
     auto deadline = started_ ? next_flush_ : SteadyClock::time_point::max();
-    for (const Port& lane : lanes_) fds.push_back({lane.has_backlog() ? lane.fd() : -1, POLLOUT, 0});
+    for (const Port& lane : lanes_) fds.push_back({lane.can_send() ? lane.fd() : -1, POLLOUT, 0});
     for (size_t index = 0; index < cpus_.size(); ++index) {
         const ftrace::Ring& ring = recorder_.rings()[index];
         const bool waiting = cpus_[index].wanted > 0;

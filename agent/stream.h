@@ -19,8 +19,9 @@ inline const std::string instance_name = "vtrace";
 
 class Stream {
 public:
-    // Sets up the recording and sends its metadata. The ports outlive this object.
-    Stream(const wire::Configure& configure, uint64_t nonce, Port& control, std::vector<Port>& lanes);
+    // Sets up the recording and sends its metadata, with `drain_control` after each piece. The ports outlive this.
+    Stream(const wire::Configure& configure, uint64_t nonce, Port& control, std::vector<Port>& lanes,
+           const std::function<void()>& drain_control);
 
     [[nodiscard]] ftrace::TraceClock clock() const { return clock_; }
 

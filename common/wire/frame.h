@@ -26,6 +26,7 @@ enum class Type : uint16_t {
     flush = 6,
     stop = 7,
     beat = 8,
+    receipt = 9,
     // Agent to host, on the control port.
     welcome = 33,
     error = 34,

@@ -21,6 +21,22 @@ constexpr std::chrono::milliseconds heartbeat{500};
 // How long the agent goes on tracing without a word from the host.
 constexpr std::chrono::seconds lease{60};
 
+// A write to a Xen console whose ring is full spins in the guest's kernel, and for ever once the backend has gone, as
+// it has during a forced reboot. So the agent sends no more than the ring holds beyond what the host has given receipts
+// for.
+constexpr uint32_t console_window = 2048;
+
+// The argument of `receipt`: the host has read this many more bytes from a console.
+struct Receipt {
+    uint32_t port = 0;  // 0 for the control port, then the lanes
+    uint32_t bytes = 0;
+
+    static Receipt from(uint64_t argument) {
+        return {static_cast<uint32_t>(argument >> 32), static_cast<uint32_t>(argument)};
+    }
+    [[nodiscard]] uint64_t argument() const { return uint64_t{port} << 32 | bytes; }
+};
+
 // The number of the mark with which an agent that is told to exit ends its recording.
 constexpr uint64_t farewell_mark = UINT64_MAX;
 

@@ -35,6 +35,7 @@ AgentLink::AgentLink(const Wiring& wiring, Wake wake)
     if (!wiring.complete()) throw Error{Errc::no_channel, "Its channels have been unplugged."};
     for (const Endpoint& lane : wiring.lanes) lanes_.emplace_back(open_endpoint(lane), nonce_);
     control_ = open_endpoint(*wiring.control);
+    if (wiring.slow) receipted_.resize(1 + lanes_.size());
 }
 
 // Connecting proves nothing, since QEMU accepts for a guest with no agent. And a port that lost its host during a
@@ -87,6 +88,12 @@ bool AgentLink::send(Type type, uint64_t argument, std::string_view payload) {
     return ::send(control_.get(), frame.data(), frame.size(), MSG_NOSIGNAL) == static_cast<ssize_t>(frame.size());
 }
 
+void AgentLink::give_receipt(uint32_t port, uint64_t bytes_read) {
+    if (receipted_.empty() || bytes_read - receipted_[port] < wire::console_window / 2) return;
+    const wire::Receipt receipt{port, static_cast<uint32_t>(bytes_read - receipted_[port])};
+    if (send(Type::receipt, receipt.argument())) receipted_[port] = bytes_read;
+}
+
 std::optional<wire::Frame> AgentLink::next_message() {
     auto frame = decoder_.next_frame();
     if (decoder_.skipped() > max_skipped_bytes) throw Error{Errc::protocol, "It sent over 16 MiB that are not frames."};
@@ -112,13 +119,16 @@ std::optional<wire::Frame> AgentLink::receive(Part* part, SteadyClock::time_poin
     // A message may be a clock probe's answer, which is timed; the pages can wait for the next call.
     if (fds_[1].revents != 0) {
         std::array<char, 64 * KiB> buffer;
-        decoder_.feed({buffer.data(), channel_result(::read(control_.get(), buffer.data(), buffer.size()))});
+        const size_t size = channel_result(::read(control_.get(), buffer.data(), buffer.size()));
+        decoder_.feed({buffer.data(), size});
+        give_receipt(0, control_bytes_ += size);
         last_heard_ = SteadyClock::now();
         if (auto frame = next_message()) return frame;
     }
     for (size_t index = 0; index < lanes_.size(); ++index) {
         if (fds_[2 + index].revents == 0) continue;
         lanes_[index].pump(part, pipe_);
+        give_receipt(1 + index, lanes_[index].bytes_read());
         last_heard_ = SteadyClock::now();
     }
     return std::nullopt;

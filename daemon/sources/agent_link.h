@@ -42,12 +42,15 @@ private:
 
     bool greet(const Wiring& wiring, SteadyClock::time_point deadline);
     std::optional<wire::Frame> next_message();
+    void give_receipt(uint32_t port, uint64_t bytes_read);
 
     uint64_t nonce_;
     Wake wake_;
     Fd control_;
     wire::Decoder decoder_;
     std::vector<Lane> lanes_;
+    uint64_t control_bytes_ = 0;
+    std::vector<uint64_t> receipted_;  // by port; only for consoles
     Pipe pipe_;
     std::vector<pollfd> fds_;
     std::optional<wire::Welcome> welcome_;

@@ -25,6 +25,7 @@ bool Lane::fill(size_t size) {
     std::array<char, 64 * KiB> buffer;
     const size_t count = channel_result(::read(fd(), buffer.data(), std::min(size, buffer.size())));
     decoder_.feed({buffer.data(), count});
+    bytes_read_ += count;
     return count > 0;
 }
 
@@ -57,6 +58,7 @@ bool Lane::move_pages(Part& part, const Pipe& pipe) {
         part.write_pages(cpu, read_ahead);
     } else {
         size = channel_result(::splice(fd(), nullptr, pipe.write.get(), nullptr, frame_->length, SPLICE_F_NONBLOCK));
+        bytes_read_ += size;
         part.splice_pages(cpu, pipe, size);
     }
     received_ += size;

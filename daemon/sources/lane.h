@@ -22,6 +22,9 @@ public:
     // Whether the last mark's byte count was that of the pages received.
     [[nodiscard]] bool in_step() const { return in_step_; }
 
+    // Of every kind, since the lane was opened.
+    [[nodiscard]] uint64_t bytes_read() const { return bytes_read_; }
+
     // Moves some of what has arrived. Pages are allowed only with a `part`. Throws Errc::no_channel at the lane's end.
     void pump(Part* part, const Pipe& pipe);
     // False if nothing was there.
@@ -35,6 +38,7 @@ private:
     Fd fd_;
     wire::Decoder decoder_;
     std::optional<wire::Header> frame_;  // its length counts down
+    uint64_t bytes_read_ = 0;
     uint64_t received_ = 0;
     uint64_t small_frames_ = 0;
     uint64_t mark_ = 0;
