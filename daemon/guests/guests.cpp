@@ -8,6 +8,17 @@
 #include "daemon/log.h"
 
 namespace vtrace::daemon {
+namespace {
+
+// libvirt's Xen driver tells a reboot as a start and a shutdown, by which time the domain runs under a new id.
+GuestNews with_xen_reboots(const Domain& before, const Domain& now, const GuestNews& news) {
+    const bool shutdown = news.kind == GuestNews::gone && news.reason == "shutdown";
+    if (!now.is_xen() || !now.is_active() || (news.kind != GuestNews::booted && !shutdown)) return news;
+    if (before.is_active() && before.id != now.id) return {GuestNews::rebooted};
+    return shutdown ? GuestNews{} : news;
+}
+
+}  // namespace
 
 Guests::Guests(Loop& loop, const fs::path& state_directory, const std::string& uri)
     : loop_{loop}, directories_{state_directory}, libvirt_{uri, listener()} {}
@@ -71,8 +82,9 @@ void Guests::reconcile(const std::vector<Domain>& domains) {
     for (const std::string& uuid : missing) remove(uuid, {GuestNews::gone, "shutdown"});
 }
 
-void Guests::update(const Domain& domain, const GuestNews& news) {
+void Guests::update(const Domain& domain, const GuestNews& told) {
     Guest& guest = guests_[domain.uuid];
+    const GuestNews news = with_xen_reboots(guest.domain, domain, told);
     guest.domain = domain;
     if (!guest.vm) guest.vm = std::make_shared<LibvirtVm>(libvirt_, domain.uuid);
     if (!domain.is_active() || news.kind == GuestNews::rebooted) guest.vm->set_agent({});

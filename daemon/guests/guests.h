@@ -51,7 +51,7 @@ private:
     Libvirt::Listener listener();
     void caught_up(uint64_t ticket);
     void reconcile(const std::vector<Domain>& domains);
-    void update(const Domain& domain, const GuestNews& news);
+    void update(const Domain& domain, const GuestNews& told);
     void remove(const std::string& uuid, const GuestNews& news);
     [[nodiscard]] const Guest* find(const std::string& name) const;
 

@@ -4,18 +4,10 @@ import json
 import pytest
 
 from support.commands import BUILD, run, wait_for
-from support.lab import SESSIONS
+from support.recorder import numbered, record_through, save_and_restore, write_markers
 from support.traces import markers
 
 pytestmark = pytest.mark.kvm
-
-
-def write_markers(lab, guest, tag, cpus=2):
-    lab.in_guest(guest, f"guest-load markers {100 * cpus} {tag}")
-
-
-def every_marker(cpus=2):
-    return {cpu: list(range(100)) for cpu in range(cpus)}
 
 
 def assert_exact(session):
@@ -25,39 +17,12 @@ def assert_exact(session):
         assert verdict.by == "kvm" and verdict.flawless, guest["file"]
 
 
-def has_reached_host(lab, session, *texts):
-    return all(lab.run("grep", "-rqa", text, f"{SESSIONS}/{session}", check=False).returncode == 0 for text in texts)
-
-
 def pause(lab, guest):
     lab.sh(f"virsh suspend {guest}; sleep 2; virsh resume {guest}")
 
 
 def reboot(lab, guest):
     lab.run("labctl", "reboot", guest)
-
-
-def save_and_restore(lab, guest):
-    lab.sh(f"virsh managedsave {guest}; virsh start {guest}")
-
-
-def record_through(lab, guest, disturbance):
-    def is_recording_again():
-        lab.in_guest(guest, "guest-load markers 2 probe; sleep 1", check=False)
-        return has_reached_host(lab, session_id, "probe cpu=")
-
-    session_id = lab.start(guest, "--events", "sched")
-    write_markers(lab, guest, "before")
-    # A guest that is reset or saved takes its unsent events with it.
-    wait_for(lambda: has_reached_host(lab, session_id, "before cpu=0 seq=99", "before cpu=1 seq=99"), "the markers")
-    disturbance(lab, guest)
-    wait_for(is_recording_again, "the guest to record again")
-    write_markers(lab, guest, "after")
-    session = lab.stop(session_id)
-
-    assert markers(session.events(session.guests[0]), "before") == every_marker()
-    assert markers(session.events(session.guests[-1]), "after") == every_marker()
-    assert_exact(session)
 
 
 @pytest.fixture
@@ -74,7 +39,7 @@ def test_every_event_is_in_place_over_sockets_under_apparmor(lab):
     lab.in_guest("guest1", "guest-load markers 10000")
     session = lab.stop("guest1")
 
-    assert markers(session.events()) == {0: list(range(5000)), 1: list(range(5000))}
+    assert markers(session.events()) == numbered(10000)
     assert_exact(session)
     for shift_ns in (-500_000, 500_000):
         assert session.judge(shift_ns=shift_ns).misplaced > 0, "the judge would not notice a wrong clock"
@@ -88,19 +53,19 @@ def test_every_event_is_in_place_over_fifos_under_apparmor(lab, fifo_guest):
     lab.in_guest(fifo_guest, "guest-load markers 10000")
     session = lab.stop(fifo_guest)
 
-    assert markers(session.events()) == {0: list(range(5000)), 1: list(range(5000))}
+    assert markers(session.events()) == numbered(10000)
     assert_exact(session)
 
 
 @pytest.mark.parametrize("disturbance", [pause, reboot, save_and_restore])
 def test_every_event_is_in_place_after(lab, disturbance):
-    record_through(lab, "guest1", disturbance)
+    assert_exact(record_through(lab, "guest1", disturbance))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("disturbance", [pause, reboot, save_and_restore])
 def test_every_event_is_in_place_over_fifos_after(lab, fifo_guest, disturbance):
-    record_through(lab, fifo_guest, disturbance)
+    assert_exact(record_through(lab, fifo_guest, disturbance))
 
 
 def test_every_event_of_a_hot_plugged_vcpu_is_in_place(lab):
@@ -108,10 +73,10 @@ def test_every_event_of_a_hot_plugged_vcpu_is_in_place(lab):
     lab.start(guest, "--events", "sched")
     lab.run("virsh", "setvcpus", guest, "3", "--live")
     wait_for(lambda: lab.in_guest(guest, "nproc") == "3", "the new CPU to come online")
-    write_markers(lab, guest, "after", cpus=3)
+    write_markers(lab, guest, 300, "after")
     session = lab.stop(guest)
 
-    assert markers(session.events(), "after") == every_marker(cpus=3)
+    assert markers(session.events(), "after") == numbered(300, cpus=3)
     assert_exact(session)
 
 

@@ -4,6 +4,7 @@ import pytest
 from support import xen
 from support.analyzer import printed, results
 from support.commands import wait_for
+from support.recorder import await_tracing, numbered, record_through, save_and_restore, write_markers
 from support.traces import markers
 
 pytestmark = [pytest.mark.xen, pytest.mark.slow]
@@ -57,7 +58,7 @@ def record_load(lab, name):
 
     events = session.events()
     for number in range(1, 6):
-        assert markers(events, f"round{number}") == {0: list(range(100)), 1: list(range(100))}
+        assert markers(events, f"round{number}") == numbered(200)
     assert [entry.get("notes", []) for entry in session.manifest["machines"]] == [[], [], []]
     return session
 
@@ -72,7 +73,6 @@ def test_with_a_native_tsc_every_event_falls_while_its_vcpu_runs(lab, native):
     assert session.guest["clock"] == {"method": "tsc-offset", "error_ns": 0}
 
     guest, dom0 = xen.judge(session, "guest"), xen.judge(session, "host")
-    print(guest, dom0)
     assert guest.flawless and guest.cpus == {0, 1}
     assert dom0.placed > 0 and dom0.misplaced == 0
     assert xen.judge(session, "guest", shift_ns=5_000_000).misplaced > 0
@@ -86,10 +86,37 @@ def test_with_an_emulated_tsc_the_stated_error_covers_the_real_one(lab, emulated
     session = record_load(lab, emulated)
 
     clock, verdict = session.guest["clock"], xen.judge(session, "guest")
-    print(clock, verdict)
     assert clock["method"] == "round-trip"
     assert verdict.placed > 0 and verdict.beyond_host == 0
     assert verdict.worst_ns <= clock["error_ns"]
+
+
+def assert_in_place(session, name):
+    checked = [entry for entry in results("check", session.directory)["guests"] if entry["name"] == name]
+    assert sum(entry["placed"] for entry in checked) > 200 and not any(entry["misplaced"] for entry in checked)
+
+
+def test_a_forced_reboot_of_a_streaming_guest_completes_and_is_recorded_on(lab, native):
+    def reboot_while_busy(lab, name):
+        lab.in_guest(name, "(while :; do usleep 1000; done) >/dev/null 2>&1 &")
+        lab.run("labctl", "reboot", name)
+    assert_in_place(record_through(lab, native, reboot_while_busy), native)
+
+
+def test_a_session_goes_on_through_save_and_restore(lab, native):
+    assert_in_place(record_through(lab, native, save_and_restore), native)
+
+
+def test_an_enabled_guest_is_captured_at_each_boot(lab, native):
+    lab.run("vtracectl", "enable", native, "--events", "sched", "--duration", "10min")
+    lab.afterwards(lambda: lab.run("vtracectl", "disable", native))
+    for boot in (f"virsh destroy {native}; virsh start {native}", f"labctl reboot {native}"):
+        lab.sh(boot)
+        await_tracing(lab, native)
+        write_markers(lab, native, 200)
+        session = lab.stop(native)
+        assert (session.manifest["origin"], markers(session.events())) == ("boot", numbered(200))
+        assert_in_place(session, native)
 
 
 def test_someone_elses_xentrace_is_left_alone(lab):

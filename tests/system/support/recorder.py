@@ -49,10 +49,38 @@ def await_tracing(lab, guest, tracing=True):
     wait_for(lambda: guest_is_tracing(lab, guest) == tracing, f"{guest}'s tracing to be {tracing}")
 
 
+def is_on_disk(lab, session, text):
+    """Whether the text is in the open session's segments."""
+    return lab.run("grep", "-rqF", text, f"{SESSIONS}/{session}/spool", check=False).returncode == 0
+
+
 def await_on_disk(lab, session, text):
-    """Waits until the text is in the open session's segments."""
-    wait_for(lambda: lab.run("grep", "-rqF", text, f"{SESSIONS}/{session}/spool", check=False).returncode == 0,
-             f"'{text}' to reach the disk")
+    wait_for(lambda: is_on_disk(lab, session, text), f"'{text}' to reach the disk")
+
+
+def save_and_restore(lab, guest):
+    lab.sh(f"virsh managedsave {guest}; virsh start {guest}")
+
+
+def record_through(lab, guest, disturbance):
+    """Returns a session that has gone on through the disturbance, with every marker from before and after it."""
+    def is_recording_again():
+        lab.in_guest(guest, "guest-load markers 2 probe; sleep 1", check=False)
+        return is_on_disk(lab, identifier, "probe cpu=")
+
+    identifier = lab.start(guest, "--events", "sched")
+    write_markers(lab, guest, 200, "before")
+    # A guest that is reset or saved takes its unsent events with it.
+    for cpu in (0, 1):
+        await_on_disk(lab, identifier, f"before cpu={cpu} seq=99")
+    disturbance(lab, guest)
+    wait_for(is_recording_again, "the guest to record again")
+    write_markers(lab, guest, 200, "after")
+    session = lab.stop(identifier)
+
+    assert markers(session.events(session.guests[0]), "before") == numbered(200)
+    assert markers(session.events(session.guests[-1]), "after") == numbered(200)
+    return session
 
 
 def await_files(lab, session, count):
