@@ -11,14 +11,19 @@ HOST_EVENTS = ("sched_switch sched_waking sched_wakeup sched_wakeup_new sched_mi
                "kvm_userspace_exit kvm_vcpu_wakeup").split()
 SYSCALLS = f"guest-bench getppid {CALLS}"
 COMPUTE = "guest-bench compute 400000000"
-IDLE_SECONDS = 4
+QUIET = ["sched", "timer", "kmem"]
+IDLE_SECONDS = 6
 UNREAD = "/sys/kernel/tracing/instances/unread"
+PEERS = ["trace-cmd", "trace-cmd --compression none", "trace-cmd with our buffers"]
 
 # Runs the recorder around a workload, and prints the lab's own clock at each step.
 SCRIPT = """began=$(date +%s.%N)
-{recorder} sh -c 'echo recording $(date +%s.%N); in-guest guest1 "{workload}" | sed "s/^/took /"
-    echo done $(date +%s.%N)'
+{recorder} sh -c 'echo recording $(date +%s.%N); {workload} | sed "s/^/took /"; echo done $(date +%s.%N)'
 echo began $began; echo finished $(date +%s.%N)"""
+
+
+def in_guest(workload):
+    return f'in-guest guest1 "{workload}"'
 
 
 def record(lab, recorder, workload):
@@ -27,8 +32,8 @@ def record(lab, recorder, workload):
     return times, output
 
 
-def with_vtrace(lab, events, workload):
-    times, output = record(lab, f"vtracectl record -q guest1 -e {','.join(events)} --", workload)
+def with_vtrace(lab, events, workload, options=""):
+    times, output = record(lab, f"vtracectl record -q guest1 {options} -e {','.join(events)} --", workload)
     [directory] = re.findall(r"/var/lib/vtrace/sessions/\S+", output)
     session = lab.fetch(directory)
     lab.run("vtracectl", "remove", directory)
@@ -49,10 +54,19 @@ def with_peer(lab, events, workload, options=""):
     return times, copy / "trace-guest1.dat"
 
 
-def unread(lab, events, workload):
-    """The workload's time with ftrace writing to a ring that nobody reads, and the host not traced."""
-    return float(lab.in_guest("guest1", f"""mkdir {UNREAD}; echo x86-tsc >{UNREAD}/trace_clock
-        for event in {' '.join(events)}; do echo 1 >{UNREAD}/events/$event/enable; done; {workload}; rmdir {UNREAD}"""))
+def enabling(events):
+    return f"""mkdir {UNREAD}; echo x86-tsc >{UNREAD}/trace_clock
+        for event in {' '.join(events)}; do echo $event >>{UNREAD}/set_event; done"""
+
+
+def unread(lab, events, workload, host_too=False):
+    """The workload's time with ftrace writing to a ring that nobody reads."""
+    lab.in_guest("guest1", enabling(events))
+    if host_too:
+        lab.sh(enabling(HOST_EVENTS))
+    seconds = float(lab.sh(workload))
+    lab.sh(f"in-guest guest1 'rmdir {UNREAD}'; [ ! -d {UNREAD} ] || rmdir {UNREAD}")
+    return seconds
 
 
 def kept_percent(file: Path):
@@ -60,41 +74,32 @@ def kept_percent(file: Path):
     return 100 * int(count) / (2 * CALLS)
 
 
-def idle_events(file, tracer):
-    """Of the scheduler's events while the guest sleeps: their rate, and the share in which the tracer takes part."""
+def add_idle_run(figures, tool, _times, file, *_):
+    """The share of the events in which the tracer takes part: over the whole file, and over its middle 3 s."""
     events = report(file)
-    begin, end = (event.time for event in events if event.name == "sched_process_exec" and "/true" in event.text)
-    idle = [event for event in events if begin + 5e8 < event.time < end - 5e8 and event.name.startswith("sched")]
-    own = [event for event in idle if tracer in event.task or tracer in event.text]
-    return len(idle) / ((end - begin) / 1e9 - 1), 100 * len(own) / max(len(idle), 1)
+    middle = (events[0].time + events[-1].time) / 2
+    steady = [event for event in events if abs(event.time - middle) < 1.5e9]
+    for name, chosen in (("whole", events), ("steady", steady)):
+        own = [event for event in chosen if tool in event.task or tool in event.text]
+        figures.add(f"idle share, {name}: {tool}", 100 * len(own) / max(len(chosen), 1))
+    figures.add(f"idle events, whole: {tool}", len(events))
+    figures.add(f"idle events, steady: {tool}", len(steady))
 
 
-def measure(figures, repeats):
-    lab = Lab.up("kvm", guests=1)
-    try:
-        rounds(lab, figures, repeats)
-    finally:
-        lab.down()
-
-    peers = ["trace-cmd", "trace-cmd --compression none", "trace-cmd with our buffers"]
-    figures.compare("Command to recording", "s", "start: vtrace", [f"start: {peer}" for peer in peers], at_most=0.25)
-    figures.compare("The first, hot-plugging start", "s", "first start: vtrace")
-    figures.compare("End of the workload to finished files", "s", "finish: vtrace",
-                    [f"finish: {peer}" for peer in peers], at_most=0.25)
-    figures.compare("Guest time for the system calls, over an unread ring", "s", "syscalls: vtrace",
-                    ["syscalls: unread ring"], at_most=1.25)
-    figures.compare("The same, over trace-cmd", "s", "syscalls: vtrace", [f"syscalls: {peer}" for peer in peers])
-    figures.compare("Events kept", "%", "kept: vtrace", at_least=100)
-    figures.compare("The same, over trace-cmd", "%", "kept: vtrace", [f"kept: {peer}" for peer in peers], best=max)
-    figures.compare("A CPU-bound program, over an unread ring", "s", "compute: vtrace", ["compute: unread ring"],
-                    at_most=1.01)
-    figures.compare("The same, over trace-cmd", "s", "compute: vtrace", ["compute: trace-cmd"])
-    figures.compare("The tracer's share of an idle guest's events", "%", "idle share: vtrace",
-                    ["idle share: trace-cmd"], at_most=1)
-    figures.compare("An idle guest's events", "/s", "idle rate: vtrace", ["idle rate: trace-cmd"])
+def first_start(lab, figures):
+    lab.sh("vtracectl setup -q guest1 --undo; labctl restart vtraced")
+    times, *_ = with_vtrace(lab, ["sched"], "true")
+    figures.add("first start: vtrace", times["recording"] - times["began"])
 
 
-def rounds(lab, figures, repeats):
+def add_shares_of_cost(lab, figures, name, events, workload):
+    """What ftrace itself costs, and each side alone: these say where a slowdown comes from."""
+    figures.add(f"{name}: unread ring", unread(lab, events, workload))
+    figures.add(f"{name}: vtrace --no-host", with_vtrace(lab, events, workload, "--no-host")[0]["took"])
+    figures.add(f"{name}: unread rings in guest and host", unread(lab, events, workload, host_too=True))
+
+
+def syscalls(lab, figures):
     def add_run(tool, times, file):
         figures.add(f"start: {tool}", times["recording"] - times["began"])
         figures.add(f"finish: {tool}", times["finished"] - times["done"])
@@ -102,23 +107,55 @@ def rounds(lab, figures, repeats):
         figures.add(f"kept: {tool}", kept_percent(file))
         file.unlink()
 
-    def add_quiet_run(tool, times, file, *_):
-        figures.add(f"compute: {tool}", times["took"])
-        rate, share = idle_events(file, tool)
-        figures.add(f"idle rate: {tool}", rate)
-        figures.add(f"idle share: {tool}", share)
+    job = ["raw_syscalls"], in_guest(SYSCALLS)
+    add_shares_of_cost(lab, figures, "syscalls", *job)
+    times, file, buffer_bytes = with_vtrace(lab, *job)
+    add_run("vtrace", times, file)
+    for tool, options in zip(PEERS, ("", "none", f"-b {buffer_bytes // 1024}")):
+        add_run(tool, *with_peer(lab, *job, options))
 
-    first, *_ = with_vtrace(lab, ["sched"], "true")
-    figures.add("first start: vtrace", first["recording"] - first["began"])
-    quiet = ["sched", "timer", "kmem"]
-    idle_then_compute = f"/bin/true; sleep {IDLE_SECONDS}; /bin/true; {COMPUTE}"
+
+def compute(lab, figures):
+    job = QUIET, in_guest(COMPUTE)
+    add_shares_of_cost(lab, figures, "compute", *job)
+    figures.add("compute: vtrace", with_vtrace(lab, *job)[0]["took"])
+    figures.add("compute: trace-cmd", with_peer(lab, *job)[0]["took"])
+
+
+def idle(lab, figures):
+    job = ["sched"], f"sleep {IDLE_SECONDS}"
+    add_idle_run(figures, "vtrace", *with_vtrace(lab, *job))
+    add_idle_run(figures, "trace-cmd", *with_peer(lab, *job))
+
+
+def measure(figures, repeats):
     for _ in range(repeats):
-        figures.add("syscalls: unread ring", unread(lab, ["raw_syscalls"], SYSCALLS))
-        times, file, buffer_bytes = with_vtrace(lab, ["raw_syscalls"], SYSCALLS)
-        add_run("vtrace", times, file)
-        for tool, options in (("trace-cmd", ""), ("trace-cmd --compression none", "none"),
-                              ("trace-cmd with our buffers", f"-b {buffer_bytes // 1024}")):
-            add_run(tool, *with_peer(lab, ["raw_syscalls"], SYSCALLS, options))
-        figures.add("compute: unread ring", unread(lab, quiet, COMPUTE))
-        add_quiet_run("vtrace", *with_vtrace(lab, quiet, idle_then_compute))
-        add_quiet_run("trace-cmd", *with_peer(lab, quiet, idle_then_compute))
+        # A lab for each round, so that none inherits what another's recordings left in the guest.
+        lab = Lab.up("kvm", guests=1)
+        try:
+            lab.in_guest("guest1", "lab-hold 'timer/*' 'kmem/*'")
+            for step in (first_start, syscalls, compute, idle):
+                step(lab, figures)
+        finally:
+            lab.down()
+
+    def of_peers(name):
+        return f"{name}: vtrace", [f"{name}: {peer}" for peer in PEERS]
+
+    figures.compare("Command to recording", "s", *of_peers("start"), at_most=0.25)
+    figures.compare("The first, hot-plugging start", "s", "first start: vtrace")
+    figures.compare("End of the workload to finished files", "s", *of_peers("finish"), at_most=0.25)
+    figures.compare("Events kept of the system calls", "%", "kept: vtrace", at_least=100)
+    figures.compare("The same, over trace-cmd", "%", *of_peers("kept"), best=max)
+    for name, title, peers, target in (("syscalls", "Guest time for the system calls", PEERS, 1.25),
+                                       ("compute", "A CPU-bound program", PEERS[:1], 1.01)):
+        ours, baseline = f"{name}: vtrace", [f"{name}: unread ring"]
+        figures.compare(f"{title}, over an unread ring", "s", ours, baseline, at_most=target)
+        figures.compare("The same, with the host not traced", "s", f"{ours} --no-host", baseline)
+        figures.compare("The same, over unread rings on both sides", "s", ours,
+                        [f"{name}: unread rings in guest and host"])
+        figures.compare("The same, over trace-cmd", "s", ours, [f"{name}: {peer}" for peer in peers])
+    for span, title in (("whole", "from start to stop"), ("steady", "in the middle 3 s")):
+        figures.compare(f"The tracer's share of an idle guest's events, {title}", "%", f"idle share, {span}: vtrace",
+                        [f"idle share, {span}: trace-cmd"], at_most=1)
+        figures.compare("Those events", "", f"idle events, {span}: vtrace", [f"idle events, {span}: trace-cmd"])

@@ -21,13 +21,12 @@ class Figures:
         """A row for our figure or, given others, for its ratio to the best of them. The bounds are its target."""
         row = {"measure": measure, "unit": unit, "vtrace": self.summary(ours),
                "others": [self.summary(other) for other in others]}
-        value = row["vtrace"]["median"]
+        value, reference = row["vtrace"]["median"], best((other["median"] for other in row["others"]), default=1)
         if others:
-            reference = best(other["median"] for other in row["others"])
-            value = row["ratio"] = value / reference if reference else None
+            row["ratio"] = value / reference if reference else None
         if at_most is not None or at_least is not None:
             row["target"] = f"<= {at_most}" if at_most is not None else f">= {at_least}"
-            row["met"] = value is not None and (value <= at_most if at_most is not None else value >= at_least)
+            row["met"] = value <= at_most * reference if at_most is not None else value >= at_least * reference
         self.rows.append(row)
 
     def table(self):
