@@ -1,5 +1,6 @@
 #include "daemon/session/source.h"
 
+#include <sched.h>
 #include <sys/eventfd.h>
 
 #include <array>
@@ -61,6 +62,11 @@ std::string end_after(Part& part, const std::exception& error) {
     }
     part.end(reason, false);
     return reason;
+}
+
+void wake_politely(bool politely) {
+    const sched_param no_priority{};
+    ::sched_setscheduler(0, politely ? SCHED_BATCH : SCHED_OTHER, &no_priority);
 }
 
 }  // namespace vtrace::daemon

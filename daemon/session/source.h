@@ -94,4 +94,8 @@ private:
 // Ends a part after `error`, with the explanation as a remark. Returns the ended_by.
 std::string end_after(Part& part, const std::exception& error);
 
+// Whether the calling source, when data wakes it, waits for its turn instead of taking a vCPU's processor at once.
+// It keeps its share, and finds more to move each time. Not for a source that times clock probes.
+void wake_politely(bool politely);
+
 }  // namespace vtrace::daemon

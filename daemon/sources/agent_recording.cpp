@@ -63,6 +63,7 @@ bool AgentRecording::exact_clock() const { return counts_cycles_ && has_offsets_
 void AgentRecording::start() {
     await([this] { return watch_.orders.go; }, 1h, "get its turn");
     watch_.pauses.clear();
+    wake_politely(exact_clock());
     // Offsets are otherwise read between bursts of probes, and a starved guest may never finish a long burst.
     if (counts_cycles_ && !exact_clock()) vcpus_.track_offsets();
     probe(exact_clock() ? 4 : 24, 1s);

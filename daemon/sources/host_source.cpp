@@ -18,6 +18,7 @@ public:
     void run() {
         recorder_.start();
         context_.recording();
+        wake_politely(true);
         Mailbox::Orders orders = context_.mailbox.take();
         uint64_t flushed = 0;
         auto next_flush = SteadyClock::now() + ftrace::flush_interval;

@@ -36,6 +36,17 @@ def test_the_sandbox_still_lets_it_read_the_hosts_symbols(lab):
     assert any("function=hrtimer_wakeup" in event.text for event in session.events(host))
 
 
+def test_the_main_loop_runs_ahead_and_the_recording_threads_do_not_preempt(lab):
+    lab.start("guest1", "--events", "sched")
+    pid = unit(lab, "MainPID")
+
+    def threads():
+        return [tuple(line.split()) for line in lab.sh(f"ps -L -o cls=,ni= -p {pid}").splitlines()]
+
+    wait_for(lambda: threads().count(("B", "0")) == 2, "the host's and the guest's threads to be batch threads")
+    assert threads()[0] == ("TS", "-10") and {nice for _, nice in threads()[1:]} == {"0"}
+
+
 def test_the_service_feeds_its_watchdog(lab):
     before = unit(lab, "WatchdogTimestampMonotonic")
     pid = unit(lab, "MainPID")
