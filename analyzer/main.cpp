@@ -1,8 +1,8 @@
-#include <sys/resource.h>
 #include <CLI/CLI.hpp>
 
 #include "analyzer/verbs/verbs.h"
 #include "common/base/error.h"
+#include "common/base/process.h"
 
 namespace vtrace {
 namespace {
@@ -95,14 +95,6 @@ void add_output_options(CLI::App& app, Arguments& arguments) {
     app.add_flag_callback("--no-legend", [&arguments] { arguments.legend = false; }, "Leave out tables' headings");
 }
 
-// A session holds a descriptor for each of its files.
-void raise_descriptor_limit() {
-    rlimit limit{};
-    ::getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    ::setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 int run(int argc, char** argv) {
     CLI::App app{"Explain a recording of a host and its virtual machines.", "vtrace"};
     app.set_version_flag("--version", "vtrace " VTRACE_VERSION);
@@ -121,7 +113,8 @@ int run(int argc, char** argv) {
         print_error("vtrace", std::string{error.what()} + "\nSee 'vtrace --help'.");
         return exit_usage;
     }
-    raise_descriptor_limit();
+    // A session holds a descriptor for each of its files.
+    raise_file_limit();
     for (const Verb& verb : verbs) {
         if (app.got_subcommand(verb.name)) return verb.run(arguments);
     }

@@ -40,6 +40,7 @@ daemon_lib = static_library('daemon', files(
     'sources/trace_cmd_agent/protocol.cpp',
     'sources/trace_cmd_agent/recording.cpp',
     'sources/trace_cmd_agent/vsock.cpp',
+    'sources/vcpu_tracker.cpp',
     'sources/virt_server/protocol.cpp',
     'sources/virt_server/server.cpp',
     'sources/virt_server/source.cpp',

@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <chrono>
-#include <random>
 
 #include "analyzer/merge/rewrite.h"
 #include "analyzer/output/wording.h"
 #include "analyzer/xen/file.h"
+#include "common/base/random.h"
 
 namespace vtrace::merge {
 namespace {
@@ -16,11 +16,6 @@ using Warn = std::function<void(const std::string&)>;
 
 constexpr const char* host_file = "trace.dat";
 constexpr const char* xen_file = "xentrace.bin";
-
-uint64_t random_id() {
-    std::random_device device;
-    return std::uniform_int_distribution<uint64_t>{1}(device);
-}
 
 class Merger {
 public:
@@ -94,12 +89,11 @@ private:
         }
 
         const Fd copy = draft_.create(xen_file);
-        std::string buffer(1 << 20, '\0');
         uint64_t size = 0;
-        while (const size_t count = read_at(source.get(), buffer.data(), buffer.size(), size)) {
-            write_all(copy.get(), {buffer.data(), count});
-            size += count;
-        }
+        read_pieces(source.get(), [&](std::string_view piece) {
+            write_all(copy.get(), piece);
+            size += piece.size();
+        });
         Manifest::Machine machine{.name = "xen",
                                   .role = "hypervisor",
                                   .file = xen_file,

@@ -18,7 +18,7 @@ struct Endpoint {
 struct Wiring {
     std::optional<Endpoint> control;
     std::vector<Endpoint> lanes;
-    bool slow = false;  // Xen's consoles carry some 100 KB a second
+    bool slow = false;  // Xen's consoles carry a few hundred KB a second
 
     [[nodiscard]] bool complete() const { return control && !lanes.empty(); }
     // "socket", "fifo" or "none".

@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <random>
 
+#include "common/base/random.h"
 #include "common/base/text.h"
 #include "daemon/guests/vm.h"
 
@@ -14,11 +14,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using wire::Type;
-
-uint64_t new_nonce() {
-    std::random_device random;
-    return std::uniform_int_distribution<uint64_t>{1}(random);
-}
 
 Error agent_failure(std::string_view payload) {
     const auto failure = wire::parse<wire::Failure>(payload);
@@ -31,7 +26,7 @@ Error agent_failure(std::string_view payload) {
 }  // namespace
 
 AgentLink::AgentLink(const Wiring& wiring, Wake wake)
-    : nonce_{new_nonce()}, wake_{std::move(wake)}, decoder_{nonce_}, pipe_{make_pipe(256 * KiB)} {
+    : nonce_{random_id()}, wake_{std::move(wake)}, decoder_{nonce_}, pipe_{make_pipe(256 * KiB)} {
     if (!wiring.complete()) throw Error{Errc::no_channel, "Its channels have been unplugged."};
     for (const Endpoint& lane : wiring.lanes) lanes_.emplace_back(open_endpoint(lane), nonce_);
     control_ = open_endpoint(*wiring.control);

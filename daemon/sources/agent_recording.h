@@ -4,6 +4,7 @@
 #include "daemon/guests/vm.h"
 #include "daemon/sources/guest_watch.h"
 #include "daemon/sources/prober.h"
+#include "daemon/sources/vcpu_tracker.h"
 
 namespace vtrace::daemon {
 

@@ -2,9 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <random>
-
 #include "common/base/error.h"
+#include "common/base/random.h"
 #include "common/base/text.h"
 #include "daemon/log.h"
 
@@ -22,8 +21,7 @@ void require(bool within, std::string_view complaint) {
 }
 
 PartInfo with_identity(PartInfo info, const HostClock& clock) {
-    std::random_device random;
-    info.trace_id = std::uniform_int_distribution<uint64_t>{1, INT64_MAX}(random);
+    info.trace_id = random_id();
     info.host_tsc_khz = clock.tsc_khz;
     return info;
 }

@@ -4,6 +4,7 @@
 #include "daemon/sources/guest_watch.h"
 #include "daemon/sources/trace_cmd/page_lanes.h"
 #include "daemon/sources/trace_cmd_agent/protocol.h"
+#include "daemon/sources/vcpu_tracker.h"
 
 namespace vtrace::daemon::trace_cmd {
 
