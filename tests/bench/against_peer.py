@@ -1,9 +1,10 @@
 """vtrace against 'trace-cmd record -A' in the KVM lab: the same guest, events and workloads, in turns."""
 import re
+import sys
 from pathlib import Path
 
 from support.commands import run
-from support.lab import Lab
+from support.lab import HostDied, Lab
 from support.traces import report
 
 CALLS = 300_000
@@ -128,16 +129,24 @@ def idle(lab, figures):
     add_idle_run(figures, "trace-cmd", *with_peer(lab, *job))
 
 
+def one_round(figures):
+    """In a lab of its own, so that it inherits nothing that other recordings have left in the guest."""
+    lab = Lab.up("kvm", guests=1)
+    try:
+        lab.in_guest("guest1", "lab-hold 'timer/*' 'kmem/*'")
+        for step in (first_start, syscalls, compute, idle):
+            step(lab, figures)
+    finally:
+        lab.down()
+
+
 def measure(figures, repeats):
     for _ in range(repeats):
-        # A lab for each round, so that none inherits what another's recordings left in the guest.
-        lab = Lab.up("kvm", guests=1)
         try:
-            lab.in_guest("guest1", "lab-hold 'timer/*' 'kmem/*'")
-            for step in (first_start, syscalls, compute, idle):
-                step(lab, figures)
-        finally:
-            lab.down()
+            one_round(figures)
+        except HostDied as console:
+            print(f"The lab's host died, so this round begins again. Its console:\n{console}", file=sys.stderr)
+            one_round(figures)
 
     def of_peers(name):
         return f"{name}: vtrace", [f"{name}: {peer}" for peer in PEERS]

@@ -1,10 +1,12 @@
 """One lab of each kind is booted on first use and shared by all tests."""
+import warnings
+
 import pytest
 
 pytest.register_assert_rewrite("support")
 
 from support.commands import BUILD  # noqa: E402
-from support.lab import Lab  # noqa: E402
+from support.lab import HostDied, Lab  # noqa: E402
 
 
 def pytest_collection_modifyitems(config, items):
@@ -16,7 +18,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item, call):
     report = (yield).get_result()
-    if report.failed and call.when == "call" and (lab := item.funcargs.get("lab")):
+    if report.failed and call.when == "call" and (lab := item.funcargs.get("lab")) and lab.last_words is None:
         report.sections.append(("vtraced's log", lab.sh("labctl log vtraced | tail -n 15", check=False)))
 
 
@@ -53,7 +55,9 @@ def lab(request):
     kind = next((kind for kind in ("kvm", "xen") if request.node.get_closest_marker(kind)), "flat")
     lab = request.getfixturevalue(f"{kind}_lab")
     yield lab
-    # Every further test would wait for minutes.
-    if lab.run("true", check=False, timeout=None).returncode != 0:
-        pytest.exit(f"The {kind} lab's host has stopped answering.", returncode=1)
-    lab.tidy()
+    try:
+        lab.tidy()
+    except HostDied as console:
+        # pytest.ini gives a test that this has failed one more try.
+        warnings.warn(f"The {kind} lab's host died, and was replaced. Its console:\n{console}")
+        lab.replace(kind)

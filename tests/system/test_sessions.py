@@ -12,7 +12,7 @@ from support.traces import markers, options, report
 def assert_in_place(session, guest):
     verdict = session.judge(guest)
     assert verdict.placed > verdict.misplaced and verdict.beyond_host == 0
-    assert verdict.worst_ns <= guest["clock"]["error_ns"]
+    assert verdict.worst_ns <= guest["clock"]["error_ns"], guest["notes"]
 
 
 def test_several_guests_share_one_host_file(lab):

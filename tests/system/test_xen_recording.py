@@ -22,12 +22,12 @@ def boot_with_channels(lab, name):
     return name
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def native(xen_lab):
     return boot_with_channels(xen_lab, "guest1")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def emulated(xen_lab):
     name = "the-longest-name-that-setup-accepts".ljust(50, "x")
     xen_lab.sh(f"virsh domuuid {name} || labctl define {name} --tsc emulate")

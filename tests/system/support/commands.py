@@ -15,7 +15,11 @@ def run(*command, check=True, timeout=PATIENCE, input="", **options):
     words = [str(word) for word in command]
     done = subprocess.run(words, input=input, capture_output=True, text=True, errors="replace", timeout=timeout,
                           **options)
-    assert not check or done.returncode == 0, f"{words} exited with {done.returncode}:\n{done.stdout}{done.stderr}"
+    return succeeded(done) if check else done
+
+
+def succeeded(done):
+    assert done.returncode == 0, f"{done.args} exited with {done.returncode}:\n{done.stdout}{done.stderr}"
     return done
 
 

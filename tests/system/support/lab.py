@@ -5,19 +5,25 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from .commands import ROOT, run
+from .commands import ROOT, run, succeeded
 from .traces import Session
 
 LAB = ROOT / "tests/lab/lab"
 CONFIG = "/etc/vtrace/vtraced.json"
 SESSIONS = "/var/lib/vtrace/sessions"
 INSTANCES = "/sys/kernel/tracing/instances"
+LINK_FAILED = 255
+
+
+class HostDied(Exception):
+    """An emulated host has crashed or hung, as QEMU's emulation of SVM makes it now and then."""
 
 
 class Lab:
     def __init__(self, directory):
         self.directory = Path(directory)
         self.settings = {}  # what vtraced.json holds between tests
+        self.last_words = None  # the console of a host that has died
         self._undo = []
 
     @classmethod
@@ -28,9 +34,29 @@ class Lab:
     def down(self):
         run(LAB, "down", self.directory)
 
-    def run(self, *command, **options):
+    def replace(self, kind):
+        """Becomes a new lab with one guest."""
+        self.down()
+        self.directory, self.last_words, self._undo = Lab.up(kind, guests=1).directory, None, []
+        self.restart_with({})
+
+    def run(self, *command, check=True, **options):
         """Runs a command as root on the lab's host. The options are those of commands.run."""
-        return run(LAB, "run", self.directory, *command, cwd=ROOT, **options)
+        if self.last_words is not None:
+            raise HostDied(self.last_words)
+        try:
+            done = run(LAB, "run", self.directory, *command, cwd=ROOT, check=False, **options)
+        except subprocess.TimeoutExpired:
+            self._require_host()
+            raise
+        if done.returncode == LINK_FAILED:
+            self._require_host()
+        return succeeded(done) if check else done
+
+    def _require_host(self):
+        if run("timeout", "45", LAB, "run", self.directory, "true", cwd=ROOT, check=False).returncode != 0:
+            self.last_words = (self.directory / "console.log").read_text(errors="replace")[-6000:]
+            raise HostDied(self.last_words)
 
     def sh(self, script, **options):
         """Runs a script, which stops at its first error, and returns what it printed."""
