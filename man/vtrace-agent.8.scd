@@ -11,9 +11,9 @@ vtrace-agent - record a guest's ftrace events for its host
 # DESCRIPTION
 
 *vtrace-agent* runs as root in a guest. It waits for the virtio-serial port
-*org.vtrace.control*, and then for *vtraced*(8) on the host to ask for a
-recording. Until then it does nothing. It has no configuration, opens no network
-socket, and runs no commands.
+or Xen channel *org.vtrace.control*, and then for *vtraced*(8) on the host to ask
+for a recording. Until then it does nothing. It has no configuration, opens no
+network socket, and runs no commands.
 
 It is one static executable, and needs only _/proc_, _/sys_, devtmpfs, and a
 kernel with ftrace and the virtio_console driver. The package starts it through
