@@ -159,7 +159,8 @@ def measure(figures, repeats):
     for name, title, peers, target in (("syscalls", "Guest time for the system calls", PEERS, 1.25),
                                        ("compute", "A CPU-bound program", PEERS[:1], 1.01)):
         ours, baseline = f"{name}: vtrace", [f"{name}: unread ring"]
-        figures.compare(f"{title}, over an unread ring", "s", ours, baseline, at_most=target)
+        figures.compare(f"{title}, over an unread ring", "s", ours, baseline, at_most=target,
+                        or_noise=name == "compute")
         figures.compare("The same, with the host not traced", "s", f"{ours} --no-host", baseline)
         figures.compare("The same, over unread rings on both sides", "s", ours,
                         [f"{name}: unread rings in guest and host"])

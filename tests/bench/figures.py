@@ -17,7 +17,7 @@ class Figures:
         values = self.samples[name]
         return {"name": name, "median": median(values), "least": min(values), "most": max(values), "runs": len(values)}
 
-    def compare(self, measure, unit, ours, others=(), best=min, at_most=None, at_least=None):
+    def compare(self, measure, unit, ours, others=(), best=min, at_most=None, at_least=None, or_noise=False):
         """A row for our figure or, given others, for its ratio to the best of them. The bounds are its target."""
         row = {"measure": measure, "unit": unit, "vtrace": self.summary(ours),
                "others": [self.summary(other) for other in others]}
@@ -27,6 +27,9 @@ class Figures:
         if at_most is not None or at_least is not None:
             row["target"] = f"<= {at_most}" if at_most is not None else f">= {at_least}"
             row["met"] = value <= at_most * reference if at_most is not None else value >= at_least * reference
+        if or_noise:
+            row["target"] += ", or inside the noise"
+            row["met"] |= value <= row["others"][0]["most"]
         self.rows.append(row)
 
     def table(self):

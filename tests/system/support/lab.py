@@ -16,7 +16,7 @@ LINK_FAILED = 255
 
 
 class HostDied(Exception):
-    """An emulated host has crashed or hung, as QEMU's emulation of SVM makes it now and then."""
+    """An emulated host has crashed or hung."""
 
 
 class Lab:
