@@ -12,6 +12,9 @@ namespace {
 constexpr std::array rate_tolerances{1.002, 1.05, 4.0};
 // How much the rate may wander from one line to the next.
 constexpr double wander = 5e-6;
+// A ping has to interrupt the guest and wake its agent, and the answer only wakes vtraced, so the guest reads its clock
+// after the middle of a round trip. The causal test of emulated guests puts that this share of the trip later.
+constexpr long double lateness = 1.0L / 12;
 
 long double difference(uint64_t a, uint64_t b) { return static_cast<long double>(a) - static_cast<long double>(b); }
 
@@ -148,8 +151,10 @@ std::optional<ClockFit> fit_round_trips(const ClockLog& log, Span span, ClockUni
     const auto add_knot = [&](const Lines& lines, uint64_t guest) {
         const Range host = lines.host_at(guest);
         const auto whole = [](long double value) { return static_cast<uint64_t>(std::clamp(value, 0.0L, 0x1p63L)); };
-        fit.cpus[0].push_back({guest, whole((host.low + host.high) / 2)});
-        fit.error = std::max(fit.error, whole((host.high - host.low) / 2) + 2);
+        const Range trip = lines.host_at(lines.first() + (lines.last() - lines.first()) / 2);
+        const long double estimate = (host.low + host.high) / 2 + lateness * (trip.high - trip.low);
+        fit.cpus[0].push_back({guest, whole(estimate)});
+        fit.error = std::max(fit.error, whole(estimate - host.low) + 2);
     };
     const auto reach = static_cast<uint64_t>(3600 * units.second);
     const Lines& head = runs.lines.front();
