@@ -58,7 +58,9 @@ std::optional<ClockFit> fit_wandering(const ClockLog& log, Span span, ClockUnits
     std::vector<Knot> knots;
     if (lead > 0) knots.push_back({first.guest - lead, first.host - static_cast<uint64_t>(lead * units.rate)});
     long double off = width(probes.front()) / 2.0L;
-    long double step = 0;
+    // The clock may have strayed as fast in the longest gap between probes as it was seen to anywhere.
+    long double fastest_straying = 0;
+    uint64_t longest_gap = 0;
     const size_t stride = 1 + probes.size() / most_knots;
     for (size_t begin = 0; begin + 1 < probes.size(); begin += stride) {
         const size_t end = std::min(begin + stride, probes.size() - 1);
@@ -68,12 +70,16 @@ std::optional<ClockFit> fit_wandering(const ClockLog& log, Span span, ClockUnits
         knots.push_back(from);
         for (size_t i = begin + 1; i <= end; ++i) {
             off = std::max(off, departure(from, rate, middle(probes[i])) + width(probes[i]) / 2.0L);
-            step = std::max(step, departure(middle(probes[i - 1]), units.rate, middle(probes[i])));
+            const uint64_t gap = probes[i].guest - probes[i - 1].guest;
+            const long double strayed = departure(middle(probes[i - 1]), units.rate, middle(probes[i]));
+            fastest_straying = std::max(fastest_straying, strayed / gap);
+            longest_gap = std::max(longest_gap, gap);
         }
     }
     knots.push_back(last);
     knots.push_back({last.guest + tail, last.host + static_cast<uint64_t>(tail * units.rate)});
-    return ClockFit{.cpus = {std::move(knots)}, .error = static_cast<uint64_t>(std::min(off + step + 2, 0x1p63L))};
+    const long double error = off + fastest_straying * longest_gap + 2;
+    return ClockFit{.cpus = {std::move(knots)}, .error = static_cast<uint64_t>(std::min(error, 0x1p63L))};
 }
 
 }  // namespace vtrace::daemon
