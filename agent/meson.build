@@ -3,8 +3,8 @@ if not static_programs
 endif
 
 agent = executable('vtrace-agent',
-  files('boot_buffer.cpp', 'conversation.cpp', 'main.cpp', 'port.cpp', 'ptp_kvm.cpp', 'stream.cpp',
-        'xen_console.cpp'),
+  files('boot_buffer.cpp', 'conversation.cpp', 'main.cpp', 'own_turns.cpp', 'port.cpp', 'ptp_kvm.cpp',
+        'stream.cpp', 'xen_console.cpp'),
   include_directories: root_include,
   cpp_args: header_only_fmt,
   link_with: common_lib,

@@ -1,7 +1,10 @@
 #include "agent/stream.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "common/base/error.h"
 #include "common/base/units.h"
@@ -15,6 +18,15 @@ using wire::Type;
 constexpr size_t frame_size = 256 * KiB;
 // How long the next beat is waited for, before the timer takes over again.
 constexpr auto beat_patience = wire::heartbeat * 7 / 5;
+// A CPU with no more than this to send is quiet, and its events are worth looking through.
+constexpr size_t quiet_pages = 4;
+
+// Events carry the ids of the first namespace, whose inode has a fixed number.
+bool knows_own_pid() {
+    constexpr ino_t first_pid_namespace = 0xeffffffc;
+    struct stat own{};
+    return ::stat("/proc/self/ns/pid", &own) == 0 && own.st_ino == first_pid_namespace;
+}
 
 // Whether an event prints kernel addresses as names. Markers and the scheduler's events are clear enough without.
 bool names_functions(std::string_view format) {
@@ -37,13 +49,18 @@ Stream::Stream(const wire::Configure& configure, uint64_t nonce, Port& control, 
       lane_bytes_(lanes.size()) {
     // The symbols are megabytes, which would hold up the start for a minute on a slow port.
     bool worth_symbols = !control_.is_slow() || configure.request.tracers.any();
+    std::vector<std::string> formats;
     const auto sink = [&](ftrace::Metadata kind, std::string_view text) {
+        if (kind == ftrace::Metadata::format) formats.emplace_back(text);
         worth_symbols = worth_symbols || (kind == ftrace::Metadata::format && names_functions(text));
         send(Type::metadata, static_cast<uint64_t>(kind), text);
         drain_control();
     };
     recorder_.describe(sink, boot_ ? boot_->events() : std::vector<std::string>{});
     if (configure.symbols && worth_symbols) ftrace::send_symbols(sink);
+    // A tracer's calls and returns, and the stacks behind events, make sense only if none is missing.
+    if (!configure.request.tracers.any() && knows_own_pid())
+        own_turns_.emplace(formats, recorder_.layout().geometry(), ::getpid());
     if (boot_) boot_->calibrate();
     send(Type::configured, 0, wire::serialize(recorder_.layout()));
 }
@@ -129,37 +146,50 @@ void Stream::advance(std::span<const pollfd> polled) {
     const bool drained = std::ranges::none_of(cpus_, [](const Cpu& cpu) { return cpu.wanted == everything; });
     if (mark_ && drained) {
         send_marks();
-    } else if (due && !control_.has_backlog()) {
+    } else if (due && has_news_ && !control_.has_backlog()) {
         report_names_and_losses();
     }
 }
 
 bool Stream::send_pages(size_t index) {
-    ftrace::Ring& ring = recorder_.rings()[index];
+    const uint32_t cpu = recorder_.rings()[index].cpu();
     Port& lane = lanes_[lane_of(index)];
-    size_t& wanted = cpus_[index].wanted;
-    const std::string early = boot_ ? boot_->next_pages(ring.cpu(), frame_size) : "";
-    const std::span<char> frame = lane.draft(std::max(frame_size, wire::header_size + early.size()));
+    const std::string early = boot_ ? boot_->next_pages(cpu, frame_size) : "";
+    const size_t page_size = recorder_.layout().page_size;
+    const std::span<char> frame = lane.draft(std::max(frame_size + page_size, wire::header_size + early.size()));
     const std::span<char> room = frame.subspan(wire::header_size);
-    size_t size = early.copy(room.data(), room.size());
-    if (size == 0) {
-        const ftrace::Ring::PagesRead read = ring.read_pages(room.first(std::min(room.size(), wanted)));
-        size = read.size;
-        // While tracing is on, reading until the ring is empty would chase the agent's own events for ever.
-        if (stopped_ ? size == 0 : read.caught_up) {
-            wanted = 0;
-        } else if (wanted != everything) {
-            wanted -= size;
-        }
-    }
+    const size_t size = early.empty() ? take_pages(index, room) : early.copy(room.data(), room.size());
     if (size == 0) return false;
-    wire::write_header(frame.data(), {Type::pages, nonce_, ring.cpu(), static_cast<uint32_t>(size)});
+    wire::write_header(frame.data(), {Type::pages, nonce_, cpu, static_cast<uint32_t>(size)});
     lane_bytes_[lane_of(index)] += size;
     lane.send_draft(wire::header_size + size);
+    has_news_ = true;
     return true;
 }
 
+size_t Stream::take_pages(size_t index, std::span<char> room) {
+    ftrace::Ring& ring = recorder_.rings()[index];
+    size_t& wanted = cpus_[index].wanted;
+    const size_t page_size = recorder_.layout().page_size;
+    // One page stays free for a switch that has been held back.
+    const ftrace::Ring::PagesRead read = ring.read_pages(room.first(std::min(room.size() - page_size, wanted)));
+    // While tracing is on, reading until the ring is empty would chase the agent's own events for ever.
+    if (stopped_ ? read.size == 0 : read.caught_up) {
+        wanted = 0;
+    } else if (wanted != everything) {
+        wanted -= read.size;
+    }
+    if (!own_turns_) return read.size;
+    // Packed anew, each page and the held switch make two pages at most.
+    if (read.caught_up && read.size <= quiet_pages * page_size && 2 * read.size + page_size <= room.size())
+        return own_turns_->thin_out(ring.cpu(), {room.data(), read.size}).copy(room.data(), room.size());
+    const std::string held = own_turns_->release(ring.cpu());
+    if (!held.empty()) std::memmove(&room[held.size()], room.data(), read.size);
+    return held.copy(room.data(), held.size()) + read.size;
+}
+
 void Stream::report_names_and_losses() {
+    has_news_ = false;
     recorder_.send_new_task_names([this](ftrace::Metadata kind, std::string_view text) {
         send(Type::metadata, static_cast<uint64_t>(kind), text);
     });

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "agent/boot_buffer.h"
+#include "agent/own_turns.h"
 #include "agent/port.h"
 #include "common/ftrace/recorder.h"
 #include "common/wire/frame.h"
@@ -49,6 +50,7 @@ private:
     size_t lane_of(size_t index);
     void want_everything();
     bool send_pages(size_t index);
+    size_t take_pages(size_t index, std::span<char> room);
     void report_names_and_losses();
     void send_marks();
 
@@ -58,6 +60,7 @@ private:
     ftrace::TraceClock clock_;
     ftrace::Recorder recorder_;
     std::unique_ptr<BootBuffer> boot_;
+    std::optional<OwnTurns> own_turns_;
     std::vector<Cpu> cpus_;
     std::vector<uint64_t> lane_bytes_;
     size_t turn_ = 0;
@@ -65,6 +68,7 @@ private:
     bool started_ = false;
     bool stopped_ = false;
     bool beaten_ = false;
+    bool has_news_ = false;  // pages have been sent since the names and losses were
     SteadyClock::time_point next_flush_;
 };
 

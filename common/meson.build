@@ -16,6 +16,7 @@ common_sources = files(
   'causes/losses.cpp',
   'causes/units.cpp',
   'format/compressor.cpp',
+  'format/event_layout.cpp',
   'format/inventory_file.cpp',
   'format/manifest.cpp',
   'format/ownership.cpp',

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "common/format/event_layout.h"
 #include "common/format/page.h"
-#include "daemon/store/event_layout.h"
 
 namespace vtrace::daemon {
 
@@ -39,6 +39,8 @@ struct ThreadEvent {
 
 class ThreadEventDecoder {
 public:
+    // Knows no event.
+    ThreadEventDecoder() = default;
     explicit ThreadEventDecoder(PageGeometry geometry);
 
     // Who has a CPU, as far as its pages have been decoded.

@@ -1,9 +1,10 @@
-// bench-host-rings DIRECTORY CPUS EVENTS_A_SECOND SECONDS THREAD...
+// bench-host-rings DIRECTORY CPUS EVENTS_A_SECOND THREAD...
 //
 // Stands in for the rings of a large host. Each is a FIFO that gets a tenth of its size at a time, as a ring wakes its
 // reader. What does not fit is lost. The THREADs are the vCPUs.
 //
-// It prints a line when the FIFOs exist, waits for a line, sends, and prints how many events it sent and lost.
+// It prints a line when the FIFOs exist. For each number that it reads, it then sends for so many milliseconds, and
+// prints how many events it sent and lost.
 #include <fmt/core.h>
 #include <sys/stat.h>
 
@@ -14,12 +15,12 @@
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "common/format/event_layout.h"
 #include "common/format/page_builder.h"
 #include "common/format/page_records.h"
 #include "common/ftrace/ring.h"
 #include "common/ftrace/tracefs.h"
 #include "daemon/clock/host_clock.h"
-#include "daemon/store/event_layout.h"
 
 namespace vtrace::daemon {
 namespace {
@@ -99,7 +100,7 @@ struct FakeRing {
     }
 };
 
-void simulate(const fs::path& directory, uint32_t cpus, uint64_t rate, uint64_t seconds, std::span<int32_t> threads) {
+void simulate(const fs::path& directory, uint32_t cpus, uint64_t rate, std::span<int32_t> threads) {
     const HostClock clock = HostClock::detect();
     const std::chrono::nanoseconds apart{1'000'000'000ULL * cpus / rate};
     std::vector<FakeRing> rings(cpus);
@@ -115,22 +116,22 @@ void simulate(const fs::path& directory, uint32_t cpus, uint64_t rate, uint64_t 
         ring.events = count_events(ring.batch);
     }
     std::cout << '\n' << std::flush;
-    std::cin.get();
 
     const auto round = apart * std::ranges::max_element(rings, {}, &FakeRing::events)->events;
-    const auto began = SteadyClock::now();
-    const uint64_t first_time = clock.now();
-    uint64_t sent = 0;
-    uint64_t lost = 0;
-    for (uint64_t turn = 0; round * turn / cpus < std::chrono::seconds{seconds}; ++turn) {
-        const auto offset = round * turn / cpus;
-        std::this_thread::sleep_until(began + offset + round);
-        sent += rings[turn % cpus].events;
-        lost += rings[turn % cpus].send(first_time + clock.ticks(offset));
+    for (int milliseconds = 0; std::cin >> milliseconds;) {
+        const auto began = SteadyClock::now();
+        const uint64_t first_time = clock.now();
+        uint64_t sent = 0;
+        uint64_t lost = 0;
+        for (uint64_t turn = 0; round * turn / cpus < std::chrono::milliseconds{milliseconds}; ++turn) {
+            const auto offset = round * turn / cpus;
+            std::this_thread::sleep_until(began + offset + round);
+            sent += rings[turn % cpus].events;
+            lost += rings[turn % cpus].send(first_time + clock.ticks(offset));
+        }
+        const std::chrono::duration<double> took = SteadyClock::now() - began - round;
+        std::cout << sent << ' ' << lost << ' ' << took.count() << '\n' << std::flush;
     }
-    const std::chrono::duration<double> took = SteadyClock::now() - began - round;
-    std::cout << sent << ' ' << lost << ' ' << took.count() << '\n' << std::flush;
-    std::cin.get();
 }
 
 }  // namespace
@@ -139,9 +140,9 @@ void simulate(const fs::path& directory, uint32_t cpus, uint64_t rate, uint64_t 
 int main(int argc, char** argv) {
     std::vector<int32_t> numbers;
     for (int index = 2; index < argc; ++index) numbers.push_back(vtrace::to_number<int32_t>(argv[index]).value_or(0));
-    if (numbers.size() < 5 || std::ranges::min(numbers) <= 0) {
-        vtrace::print_error("bench-host-rings", "Usage: DIRECTORY CPUS EVENTS_A_SECOND SECONDS THREAD...");
+    if (numbers.size() < 4 || std::ranges::min(numbers) <= 0) {
+        vtrace::print_error("bench-host-rings", "Usage: DIRECTORY CPUS EVENTS_A_SECOND THREAD...");
         return 2;
     }
-    vtrace::daemon::simulate(argv[1], numbers[0], numbers[1], numbers[2], std::span{numbers}.subspan(3));
+    vtrace::daemon::simulate(argv[1], numbers[0], numbers[1], std::span{numbers}.subspan(2));
 }

@@ -220,3 +220,23 @@ def test_a_marker_file_held_open_does_not_block_the_next_recording(lab):
     lab.in_guest("guest1", f"kill {holder}; guest-load markers 100")
     events = lab.stop("guest1").events()
     assert markers(events) == numbered(100) and any(event.name == "sched_switch" for event in events)
+
+
+def test_the_agent_shows_in_an_idle_guest_only_where_it_met_other_work(lab):
+    def agents_turns():
+        return int(lab.in_guest("guest1", "cat /proc/$(agentctl pid)/schedstat").split()[2])
+
+    agent = lab.in_guest("guest1", "agentctl pid")
+    lab.start("guest1", "--events", "sched")
+    before = agents_turns()
+    lab.in_guest("guest1", "sleep 2")
+    wait_for(lambda: agents_turns() > before + 6, "the agent to run")
+    events = lab.stop("guest1").events(raw=True)
+
+    for cpu in (0, 1):
+        here = [event for event in events if event.cpu == cpu]
+        changes = [re.findall(r"(?:prev|next)_pid=(\d+)", event.text) for event in here]
+        switches = [change for change in changes if change]
+        assert [change[0] for change in switches[1:]] == [change[1] for change in switches[:-1]]
+        assert (["0", agent], [agent, "0"]) not in zip(changes, changes[1:])
+    assert not [event for event in events if event.name != "sched_switch" and f" pid={agent} " in event.text]

@@ -1,8 +1,8 @@
-#include "daemon/store/event_layout.h"
+#include "common/format/event_layout.h"
 
 #include "common/base/text.h"
 
-namespace vtrace::daemon {
+namespace vtrace {
 namespace {
 
 std::optional<size_t> number_after(std::string_view text, std::string_view label) {
@@ -36,4 +36,4 @@ std::optional<EventLayout> find_layout(std::string_view format, std::initializer
     return layout;
 }
 
-}  // namespace vtrace::daemon
+}  // namespace vtrace
