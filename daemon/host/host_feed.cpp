@@ -19,6 +19,9 @@ constexpr auto longest_vm_start = 30s;
 // From a guest's first instruction until its session has subscribed.
 constexpr auto longest_lookback = 10s;
 
+// A poll costs time for every ring, so the more there are, the more of them have to fill up before the next.
+constexpr auto poll_interval_per_ring = 10us;
+
 // Rings are pinned memory, and a feed may stand by for months.
 uint64_t standby_ring_size() { return std::max(ftrace::Recorder::ring_size(0) / 4, 256 * KiB); }
 
@@ -148,11 +151,7 @@ void HostFeed::check_tripwire() {
 
 void HostFeed::adjust_tracing() {
     check_tripwire();
-    if (!expects_boot() && watcher_ == nullptr) {
-        recent_.clear();
-        recent_bytes_ = 0;
-    }
-    if (recent_.empty() && !tracing_) recent_since_ = clock_.now();
+    if (!tracing_ || (!expects_boot() && watcher_ == nullptr)) recent_.clear(clock_.now());
     const bool wanted = !subscribers_.empty() || expects_boot() || watcher_ != nullptr;
     if (std::exchange(tracing_, wanted) != wanted) {
         // On standby, tracing has to stay on for the kernel to turn the events on.
@@ -204,11 +203,15 @@ void HostFeed::wait_and_pump(SteadyClock::time_point deadline) {
         fds.push_back(ring.watch());
         if (ring.resting()) deadline = std::min(deadline, SteadyClock::now() + ftrace::Ring::rest);
     }
+    std::this_thread::sleep_until(next_poll_);
     poll_until(fds, deadline);
+    next_poll_ = SteadyClock::now() + rings.size() * poll_interval_per_ring;
     if (fds[1].revents != 0) check_tripwire();
+    std::vector<ftrace::Ring*> filling;
     for (size_t index = 0; index < rings.size(); ++index) {
-        if (rings[index].is_filling(fds[2 + index].revents)) drain(rings[index]);
+        if (rings[index].is_filling(fds[2 + index].revents)) filling.push_back(&rings[index]);
     }
+    readers_.drain(filling, recorder_.layout().buffer_bytes);
 }
 
 void HostFeed::subscribe(Subscription& subscription, std::optional<uint64_t> since) {
@@ -220,13 +223,14 @@ void HostFeed::subscribe(Subscription& subscription, std::optional<uint64_t> sin
     const uint64_t oldest = since ? clock_.before(*since, 2 * ftrace::flush_interval) : UINT64_MAX;
     // The new part needs the names that the others have been given already.
     names_ = {};
-    for (const RecentPages& recent : recent_) {
+    ThreadEventDecoder decoder{geometry};
+    for (const RecentPages::Piece& recent : recent_.pieces()) {
         std::string_view pages = recent.pages;
         while (!pages.empty() && PageHeader::read(pages.data(), geometry).time < oldest)
             pages.remove_prefix(geometry.page_size);
         subscription.part_->write_pages(recent.cpu, pages);
         ThreadEventDecoder::Holder unknown;
-        names_.learn(decoder_.decode(pages, unknown));
+        names_.learn(decoder.decode(pages, unknown));
     }
     for (ftrace::Ring& ring : recorder_.rings()) subscription.lost_before_[ring.cpu()] = ring.lost_events();
     note_time_of_day(subscription);
@@ -252,10 +256,11 @@ void HostFeed::unsubscribe(Subscription& subscription) {
 bool HostFeed::flush() {
     // An event gets its time a moment before it can be read.
     const uint64_t until = clock_.before(clock_.now(), 1ms);
-    bool found = false;
+    std::vector<ftrace::Ring*> rings;
+    for (ftrace::Ring& ring : recorder_.rings()) rings.push_back(&ring);
+    const bool found = readers_.drain(rings, recorder_.layout().buffer_bytes);
     uint64_t all_lost = 0;
     for (ftrace::Ring& ring : recorder_.rings()) {
-        found |= drain(ring);
         const uint64_t lost = ring.lost_events();
         all_lost += lost;
         for_subscribers([&](Subscription& subscription) {
@@ -270,63 +275,40 @@ bool HostFeed::flush() {
         part.tick();
     });
     const uint64_t newly_lost = all_lost - std::exchange(lost_told_, all_lost);
-    if (watcher_ != nullptr)
-        watcher_->caught_up({until, recent_since_, std::exchange(recent_is_full_, false), newly_lost});
+    if (watcher_ != nullptr) watcher_->caught_up({until, recent_.whole_since(), recent_.take_fullness(), newly_lost});
     return found;
 }
 
-// At most one ring's worth, in case this very work fills it again. True if it found any page.
-bool HostFeed::drain(ftrace::Ring& ring) {
-    uint64_t moved = 0;
-    for (ftrace::Ring::PagesRead read; !read.caught_up && moved <= recorder_.layout().buffer_bytes;) {
-        read = ring.read_pages(buffer_);
-        moved += read.size;
-        const std::string_view pages{buffer_.data(), read.size};
-        if (pages.empty()) break;
-        if (watcher_ != nullptr || !subscribers_.empty()) {
-            const std::span<const ThreadEvent> events = decoder_.decode(pages, holders_[ring.cpu()]);
-            if (watcher_ != nullptr) watcher_->see(events);
-            if (!subscribers_.empty()) names_.learn(events);
-        }
-        store(ring.cpu(), pages);
-        keep(ring.cpu(), pages);
-    }
-    return moved > 0;
-}
-
-void HostFeed::keep(uint32_t cpu, std::string_view pages) {
-    const uint64_t now = clock_.now();
-    if (!expects_boot() && watcher_ == nullptr) {
-        recent_since_ = now;
-        return;
-    }
-    recent_.push_back({now, cpu, std::string{pages}});
-    recent_bytes_ += pages.size();
-    // For a boot, as much as full-sized rings would hold. The rings' real size follows the host's free memory.
-    const uint64_t rings = recorder_.rings().size();
-    const uint64_t most = watcher_ != nullptr ? std::min(4 * recorder_.layout().buffer_bytes * rings, GiB)
-                                              : std::min(16 * MiB * rings, 512 * MiB);
-    const uint64_t oldest = clock_.before(now, std::max<std::chrono::nanoseconds>(window_, longest_lookback));
-    while (recent_bytes_ > most || recent_.front().read_at < oldest) {
-        recent_is_full_ |= recent_bytes_ > most;
-        recent_since_ = recent_.front().read_at;
-        recent_bytes_ -= recent_.front().pages.size();
-        recent_.pop_front();
-    }
-}
-
-void HostFeed::store(uint32_t cpu, std::string_view pages) {
+void HostFeed::take(uint32_t cpu, std::string_view pages, std::span<const ThreadEvent> events) {
+    const bool keeps = watcher_ != nullptr || expects_boot();
+    std::string copy{keeps ? pages : ""};
     std::vector<Part*> parts;
-    for_subscribers([&](Subscription& subscription) {
-        subscription.part_->charge_pages(pages.size());
-        parts.push_back(subscription.part_);
-    });
+    {
+        const std::scoped_lock lock{taking_};
+        if (watcher_ != nullptr) watcher_->see(events);
+        if (!subscribers_.empty()) names_.learn(events);
+        keeps ? keep({clock_.now(), cpu, std::move(copy)}) : recent_.clear(clock_.now());
+        for_subscribers([&](Subscription& subscription) {
+            subscription.part_->charge_pages(pages.size());
+            parts.push_back(subscription.part_);
+        });
+    }
     if (parts.empty()) return;
     try {
         Part::write_shared(parts, cpu, pages.size(), [pages](int segment) { write_all(segment, pages); });
     } catch (const std::exception&) {
+        const std::scoped_lock lock{taking_};
         fail_all(std::current_exception());
     }
+}
+
+void HostFeed::keep(RecentPages::Piece piece) {
+    // For a boot, as much as full-sized rings would hold. The rings' real size follows the host's free memory.
+    const uint64_t rings = recorder_.rings().size();
+    const uint64_t most = watcher_ != nullptr ? std::min(4 * recorder_.layout().buffer_bytes * rings, GiB)
+                                              : std::min(16 * MiB * rings, 512 * MiB);
+    const uint64_t oldest = clock_.before(piece.read_at, std::max<std::chrono::nanoseconds>(window_, longest_lookback));
+    recent_.add(std::move(piece), oldest, most);
 }
 
 // One that fails, as at its own session's size limit, ends alone.

@@ -8,13 +8,13 @@
 // A watch keeps the feed on, and has it hold a window in memory in the same way.
 #pragma once
 
-#include <deque>
 #include <future>
 #include <list>
 #include <thread>
 
 #include "common/ftrace/recorder.h"
-#include "daemon/host/thread_events.h"
+#include "daemon/host/recent_pages.h"
+#include "daemon/host/ring_readers.h"
 #include "daemon/session/source.h"
 
 namespace vtrace::daemon {
@@ -56,7 +56,7 @@ public:
         std::atomic<bool> failed_{false};
     };
 
-    // Reads along with the feed, on the feed's thread.
+    // Reads along with the feed, on one of the feed's threads at a time.
     class Watcher {
     public:
         virtual ~Watcher() = default;
@@ -88,15 +88,9 @@ public:
     void expect_boot();
 
 private:
-    struct RecentPages {
-        uint64_t read_at;  // on the host's clock
-        uint32_t cpu;
-        std::string pages;
-    };
-
     std::future<void> post(std::function<void()> job);
 
-    // The rest is for the feed's own thread.
+    // The rest is for the feed's own thread, and for the readers while it waits for them.
     void run(const std::stop_token& stop);
     void wait_and_pump(SteadyClock::time_point deadline);
     void run_jobs();
@@ -108,9 +102,8 @@ private:
     void subscribe(Subscription& subscription, std::optional<uint64_t> since);
     void unsubscribe(Subscription& subscription);
     bool flush();
-    bool drain(ftrace::Ring& ring);
-    void keep(uint32_t cpu, std::string_view pages);
-    void store(uint32_t cpu, std::string_view pages);
+    void take(uint32_t cpu, std::string_view pages, std::span<const ThreadEvent> events);
+    void keep(RecentPages::Piece piece);
     void for_subscribers(const std::function<void(Subscription&)>& action);
     void fail_all(const std::exception_ptr& failure);
     void note_time_of_day(Subscription& subscription) const;
@@ -125,17 +118,15 @@ private:
     size_t users_ = 0;  // subscriptions, begun or not
     std::list<Subscription*> subscribers_;
     SteadyClock::time_point expect_boot_until_;
-    std::deque<RecentPages> recent_;
-    uint64_t recent_bytes_ = 0;
-    uint64_t recent_since_ = 0;  // the host time from which no page is missing there
-    bool recent_is_full_ = false;
+    RecentPages recent_;
     Watcher* watcher_ = nullptr;
     std::chrono::nanoseconds window_{};
     uint64_t lost_told_ = 0;  // to the watcher
-    ThreadEventDecoder decoder_{recorder_.layout().geometry()};
-    std::vector<ThreadEventDecoder::Holder> holders_{recorder_.layout().cpus};
     ThreadNames names_;
-    std::vector<char> buffer_ = std::vector<char>(256 * KiB);
+    RingReaders readers_{ThreadEventDecoder{recorder_.layout().geometry()}, recorder_.layout().cpus,
+                         std::bind_front(&HostFeed::take, this)};
+    std::mutex taking_;  // among the readers, over the subscribers, the watcher, the names and the recent pages
+    SteadyClock::time_point next_poll_;
 
     Mailbox wake_;
     std::mutex mutex_;

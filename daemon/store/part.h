@@ -48,7 +48,8 @@ public:
     void splice_pages(uint32_t cpu, const Pipe& from, size_t size);
 
     // For pages that belong to several parts. Each part is charged first, which throws LimitReached. Then `write` puts
-    // them, once, into a segment that all the parts have as a hard link.
+    // them, once, into a segment that all the parts have as a hard link. Several threads may do that for different
+    // CPUs.
     void charge_pages(size_t size) { spool_.charge_pages(directory_, size); }
     static void write_shared(std::span<Part* const> parts, uint32_t cpu, size_t size,
                              const std::function<void(int segment)>& write);
