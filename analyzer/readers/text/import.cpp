@@ -1,13 +1,13 @@
 #include "analyzer/readers/text/import.h"
 
 #include <fmt/core.h>
-#include <sys/mman.h>
 
 #include "analyzer/events/counted.h"
 #include "analyzer/readers/convert/builder.h"
 #include "analyzer/readers/text/catalog.h"
 #include "analyzer/readers/text/gaps.h"
 #include "common/base/error.h"
+#include "common/base/mapped_file.h"
 #include "common/base/text.h"
 
 namespace vtrace::trace_text {
@@ -50,11 +50,7 @@ convert::Outcome import_text(std::string_view text, const std::string& label, in
 }
 
 convert::Outcome import_file(const convert::Source& source, int output, const convert::ScratchFiles& scratch) {
-    const size_t size = check(::lseek(source.fd, 0, SEEK_END), "read " + source.path.string());
-    void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, source.fd, 0);
-    if (address == MAP_FAILED) throw_errno("read " + source.path.string());
-    const std::shared_ptr<void> mapping{address, [size](void* mapped) { ::munmap(mapped, size); }};
-    return import_text({static_cast<const char*>(address), size}, source.path, output, convert::Builder{scratch()});
+    return import_text(MappedFile{source.fd}.bytes(), source.path, output, convert::Builder{scratch()});
 }
 
 }  // namespace

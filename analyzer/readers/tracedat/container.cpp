@@ -1,7 +1,6 @@
 #include "analyzer/readers/tracedat/container.h"
 
 #include <fmt/core.h>
-#include <sys/mman.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -59,12 +58,9 @@ void skip_block(ByteReader& in, Section id) {
 
 Container::Container(const fs::path& file) : path{file}, fd_{open_file(file, O_RDONLY | O_NONBLOCK)} {
     if (!fs::is_regular_file(file)) damaged("It is not a regular file.");
-    const size_t length = fs::file_size(file);
-    if (length == 0) damaged("It is empty.");
-    void* mapped = ::mmap(nullptr, length, PROT_READ, MAP_PRIVATE, fd_.get(), 0);
-    if (mapped == MAP_FAILED) throw_errno("map the file");
-    mapping_ = {mapped, [length](void* start) { ::munmap(start, length); }};
-    bytes_ = {static_cast<const char*>(mapped), length};
+    mapping_ = MappedFile{fd_.get()};
+    bytes_ = mapping_.bytes();
+    if (bytes_.empty()) damaged("It is empty.");
     if (!bytes_.starts_with(magic)) {
         throw Error{Errc::bad_file, "It is not a trace.dat file.", "Name a text trace itself, not its directory."};
     }

@@ -7,6 +7,7 @@
 
 #include "common/base/byte_reader.h"
 #include "common/base/file.h"
+#include "common/base/mapped_file.h"
 #include "common/format/page.h"
 #include "common/format/tracedat.h"
 
@@ -67,7 +68,7 @@ private:
     [[nodiscard]] std::vector<Extent> guess_extents(const Stored& data) const;
 
     Fd fd_;
-    std::shared_ptr<void> mapping_;
+    MappedFile mapping_;
     std::string_view bytes_;  // only metadata is read through the mapping, so pages never become resident
     std::string compression_ = "none";
     std::map<Section, Stored> blocks_;
