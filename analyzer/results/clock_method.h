@@ -16,6 +16,7 @@ inline std::string clock_method_phrase(const Manifest::Clock& clock) {
 inline nlohmann::ordered_json clock_method_json(const Manifest::Clock& clock) {
     nlohmann::ordered_json out{{"method", clock.method}, {"error_ns", nullptr}};
     if (clock.error_ns >= 0) out["error_ns"] = clock.error_ns;
+    if (!clock.unbounded.empty()) out["unbounded_ns"] = clock.unbounded;
     return out;
 }
 

@@ -31,6 +31,7 @@ void plain_members(auto& machine, auto visit) {
     visit("buffer_bytes", machine.buffer_bytes);
     visit("pid", machine.pid);
     visit("vcpu_threads", machine.vcpu_threads);
+    visit("former_vcpu_threads", machine.former_vcpu_threads);
     visit("taps", machine.taps);
     visit("facts", machine.facts);
     visit("notes", machine.notes);
@@ -61,6 +62,7 @@ Manifest::Machine parse_machine(const Json& from) {
     if (const auto clock = from.find("clock"); clock != from.end()) {
         read(*clock, "method", machine.clock.method);
         read(*clock, "error_ns", machine.clock.error_ns);
+        read(*clock, "unbounded_ns", machine.clock.unbounded);
     }
     std::string trace_id;
     read(from, "trace_id", trace_id);
@@ -69,6 +71,14 @@ Manifest::Machine parse_machine(const Json& from) {
 }
 
 }  // namespace
+
+std::vector<Manifest::VcpuThread> Manifest::Machine::all_vcpu_threads() const {
+    std::vector<VcpuThread> all = former_vcpu_threads;
+    for (uint32_t cpu = 0; cpu < vcpu_threads.size(); ++cpu) {
+        if (vcpu_threads[cpu] > 0) all.emplace_back(cpu, vcpu_threads[cpu]);
+    }
+    return all;
+}
 
 Manifest parse_manifest(std::string_view json) {
     try {
@@ -99,6 +109,7 @@ std::string manifest_json(const Manifest& manifest) {
         if (machine.file.empty()) entry["file"] = nullptr;
         entry["clock"] = {{"method", machine.clock.method},
                           {"error_ns", machine.clock.error_ns < 0 ? Json() : Json(machine.clock.error_ns)}};
+        if (!machine.clock.unbounded.empty()) entry["clock"]["unbounded_ns"] = machine.clock.unbounded;
         // Text, because many JSON readers round integers above 2^53.
         entry["trace_id"] = fmt::format("{:x}", machine.trace_id);
     }

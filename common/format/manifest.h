@@ -15,10 +15,16 @@ constexpr std::string_view default_state_directory = "/var/lib/vtrace";  // sess
 struct Manifest {
     static constexpr int current_format = 1;
 
+    // Nanoseconds on the session's timeline.
+    using Span = std::pair<int64_t, int64_t>;
+    // A guest's CPU, and a thread of the host.
+    using VcpuThread = std::pair<uint32_t, int32_t>;
+
     struct Clock {
         // "reference" for the host; "tsc-offset", "ptp-kvm", "round-trip", "inferred", "wall-clock" or "none"
         std::string method;
-        int64_t error_ns = -1;  // negative, and null in the file, when unknown
+        int64_t error_ns = -1;        // negative, and null in the file, when unknown
+        std::vector<Span> unbounded;  // where the error does not hold
     };
 
     // One trace file. A guest has one entry for each boot, QEMU process or agent.
@@ -34,12 +40,16 @@ struct Manifest {
         uint64_t trace_id = 0;  // as in the TRACEID and GUEST options
         std::string agent;
         uint64_t damaged_pages = 0;
-        uint64_t buffer_bytes = 0;             // of each CPU's ring
-        int32_t pid = 0;                       // of QEMU
-        std::vector<int32_t> vcpu_threads;     // by vCPU index; -1 where unknown
-        std::vector<std::string> taps;         // the guest's network devices on the host
+        uint64_t buffer_bytes = 0;                    // of each CPU's ring
+        int32_t pid = 0;                              // of QEMU
+        std::vector<int32_t> vcpu_threads;            // by vCPU index; -1 where unknown
+        std::vector<VcpuThread> former_vcpu_threads;  // of vCPUs that were unplugged and plugged in again
+        std::vector<std::string> taps;                // the guest's network devices on the host
         std::map<std::string, int64_t> facts;  // particular to a kind of source, such as "tsc_khz" or "xen_domain"
         std::vector<std::string> notes;        // sentences for the user: what is missing from this file, and why
+
+        // The former ones first.
+        [[nodiscard]] std::vector<VcpuThread> all_vcpu_threads() const;
     };
 
     int format = current_format;

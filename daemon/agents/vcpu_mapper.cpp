@@ -1,7 +1,5 @@
 #include "daemon/agents/vcpu_mapper.h"
 
-#include <fmt/core.h>
-
 namespace vtrace::daemon {
 
 using namespace std::chrono_literals;
@@ -18,6 +16,7 @@ VcpuMapper::VcpuMapper(Part& part, const HostClock& clock, std::unique_ptr<Vcpus
 bool VcpuMapper::has_tsc_offsets() const { return clock_.tsc_khz != 0 && !vcpus_->tsc_offsets(clock_.now()).empty(); }
 
 void VcpuMapper::track_threads(bool now) {
+    constexpr size_t most_former_threads = 4096;
     if (!now && SteadyClock::now() < next_scan_) return;
     next_scan_ = SteadyClock::now() + 2s;
     if (!vcpus_->scan()) return;
@@ -25,8 +24,8 @@ void VcpuMapper::track_threads(bool now) {
     std::vector<int32_t>& threads = part_.info().vcpu_threads;
     for (size_t cpu = 0; cpu < std::min(threads.size(), found.size()); ++cpu) {
         if (threads[cpu] == found[cpu] || threads[cpu] < 0) continue;
-        part_.remark(fmt::format("vCPU {} was unplugged and plugged in again; until then its thread was {}.", cpu,
-                                 threads[cpu]));
+        if (part_.info().former_threads.size() < most_former_threads)
+            part_.info().former_threads.push_back({static_cast<uint32_t>(cpu), threads[cpu]});
     }
     threads = found;
     part_.save_info();

@@ -1,9 +1,11 @@
 #include "daemon/clock/guest_clock.h"
 
 #include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "daemon/clock/leaping.h"
 #include "daemon/clock/ptp_kvm.h"
@@ -12,8 +14,37 @@
 #include "daemon/clock/wandering.h"
 
 namespace vtrace::daemon {
+namespace {
 
 using namespace std::chrono_literals;
+
+void note_unbounded(GuestClock& clock, const ClockFit& fit) {
+    constexpr size_t most_spans = 256;
+    constexpr size_t most_named = 3;
+    const auto in_ns = [&](uint64_t time) {
+        return static_cast<int64_t>(std::min<uint64_t>(clock.counts_cycles ? clock.host.to_ns(time) : time, INT64_MAX));
+    };
+    auto& spans = clock.unbounded;
+    for (const Span span : fit.unbounded) {
+        if (spans.empty() || (in_ns(span.first) > spans.back().second && spans.size() < most_spans))
+            spans.emplace_back(in_ns(span.first), 0);
+        spans.back().second = std::max(spans.back().second, in_ns(span.last));
+    }
+    if (spans.empty()) return;
+
+    std::vector<std::string> named;
+    for (const auto& [from, until] : std::span{spans}.first(std::min(spans.size(), most_named)))
+        named.push_back(fmt::format("from {:.6f} to {:.6f}", from / 1e9, until / 1e9));
+    if (spans.size() > most_named)
+        named.push_back(fmt::format("in {} more that session.json lists", spans.size() - most_named));
+    clock.remarks.push_back(fmt::format(
+        "The clock's error cannot be bounded {}: {}.", fmt::join(named, ", and "),
+        fit.jumps > 0
+            ? "the guest's clock stood still or jumped, as at a pause, and events could show on the wrong side of that"
+            : "the guest did not answer in time, and its clock keeps no steady rate"));
+}
+
+}  // namespace
 
 GuestClock fit_guest_clock(ClockLog log, HostClock host, ftrace::TraceClock guest, uint32_t cpus, uint64_t first_time,
                            bool ended_cleanly, const Causality* emulated) {
@@ -65,12 +96,7 @@ GuestClock fit_guest_clock(ClockLog log, HostClock host, ftrace::TraceClock gues
     clock.error_ns = static_cast<int64_t>(
         std::min<uint64_t>(clock.counts_cycles ? host.to_ns(fit->error) : fit->error, INT64_MAX / 2));
     clock.cpus = std::move(fit->cpus);
-    if (fit->jumps > 0) {
-        clock.remarks.push_back(fmt::format(
-            "The guest's clock stood still or jumped {} time(s), as at a pause. The error bound may not hold for the "
-            "moments around a jump, whose events could show on its other side.",
-            fit->jumps));
-    }
+    note_unbounded(clock, *fit);
     return clock;
 }
 

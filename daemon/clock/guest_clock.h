@@ -20,6 +20,7 @@ struct GuestClock {
 
     HostClock host;
     bool counts_cycles = false;
+    std::vector<std::pair<int64_t, int64_t>> unbounded;  // host nanoseconds between which the error may not hold
 };
 
 // `first_time` is on the guest's clock: no event is older. `emulated` is given for a TSC that QEMU emulates.

@@ -174,6 +174,23 @@ int64_t pause_hint(const std::vector<uint64_t>& pauses, const Moment& before, co
     return before.guest + (pause == pauses.end() ? room : std::min(room, in_range(*pause) - before.earliest));
 }
 
+// From the last probe before each to the first after it. A short pause shows only in the news of it.
+std::vector<Span> around_pauses(const std::vector<std::vector<Moment>>& stretches, const ClockLog& log) {
+    std::vector<Span> spans;
+    for (size_t i = 1; i < stretches.size(); ++i) {
+        spans.push_back({static_cast<uint64_t>(stretches[i - 1].back().earliest),
+                         static_cast<uint64_t>(stretches[i].front().latest)});
+    }
+    for (const uint64_t pause : log.pauses) {
+        const auto after = std::ranges::upper_bound(log.probes, pause, {}, &Probe::received);
+        const auto holds_it = [pause](Span span) { return span.first <= pause && pause <= span.last; };
+        if (after == log.probes.begin() || after == log.probes.end() || std::ranges::any_of(spans, holds_it)) continue;
+        spans.push_back({std::prev(after)->sent, after->received});
+    }
+    std::ranges::sort(spans, {}, &Span::first);
+    return spans;
+}
+
 // Adds each event to the probes of its stretch. Where events are left out, the two sides of a pause stand for them.
 void add_events(std::vector<std::vector<Moment>>& stretches, Moments events, const ClockLog& log,
                 const Causality& causality) {
@@ -208,7 +225,7 @@ void add_events(std::vector<std::vector<Moment>>& stretches, Moments events, con
     }
 }
 
-// Where the traces contradict the probes, as those of a vCPU that had another thread at first do, only these count.
+// Where the traces contradict the probes, as when a vCPU had a thread that was never seen, only the probes count.
 bool narrow_and_estimate(std::vector<Moment>& stretch, const VcpuRuns& runs) {
     std::vector<Moment> attempt = stretch;
     if (narrow(attempt, runs)) {
@@ -229,6 +246,8 @@ std::optional<ClockFit> fit_leaping(const ClockLog& log, Span span, const Causal
     auto stretches = part_at_pauses(log.probes, surprises);
     if (stretches.empty() || surprises > std::min(most_jumps, 1 + log.probes.size() / 4)) return std::nullopt;
 
+    ClockFit fit{.cpus = {{}}, .unbounded = around_pauses(stretches, log)};
+    fit.jumps = fit.unbounded.size();
     {
         std::vector<Moment> events;
         events.reserve(causality.events.size());
@@ -245,16 +264,12 @@ std::optional<ClockFit> fit_leaping(const ClockLog& log, Span span, const Causal
         add_events(stretches, events, log, causality);
     }
 
-    ClockFit fit{.cpus = {{}}, .jumps = stretches.size() - 1};
     for (std::vector<Moment>& stretch : stretches) {
         if (!narrow_and_estimate(stretch, causality.runs)) return std::nullopt;
         // Clocks are read in whole units.
         fit.error = std::max<uint64_t>(fit.error, error_of(stretch, causality.has_all_events, span) + 2);
         add_knots(fit.cpus[0], stretch);
     }
-    const uint64_t last_heard = log.probes.back().received;
-    fit.jumps =
-        std::max<size_t>(fit.jumps, std::ranges::count_if(log.pauses, [&](uint64_t at) { return at < last_heard; }));
     if (fit.cpus[0].size() > most_knots) return std::nullopt;
     return fit;
 }

@@ -20,6 +20,8 @@ constexpr long double lateness = 1.0L / 12;
 
 long double difference(uint64_t a, uint64_t b) { return static_cast<long double>(a) - static_cast<long double>(b); }
 
+uint64_t whole(long double value) { return static_cast<uint64_t>(std::clamp(value, 0.0L, 0x1p63L)); }
+
 struct Range {
     long double low;
     long double high;
@@ -100,8 +102,8 @@ struct Runs {
 Runs split_into_runs(const ClockLog& log, ClockUnits units, double tolerance) {
     const Range nominal{units.rate / tolerance, units.rate * tolerance};
     // Short enough for a rate to hold, but few enough to be stored for every CPU.
-    const long double whole = difference(log.probes.back().received, log.probes.front().sent) / units.rate;
-    const long double longest = std::max<long double>(30 * units.second, whole / 256);
+    const long double duration = difference(log.probes.back().received, log.probes.front().sent) / units.rate;
+    const long double longest = std::max<long double>(30 * units.second, duration / 256);
 
     Runs runs;
     auto pause = log.pauses.begin();
@@ -152,7 +154,6 @@ std::optional<ClockFit> fit_round_trips(const ClockLog& log, Span span, ClockUni
     // The bound is convex along a line, so it is largest at one of the line's two knots.
     const auto add_knot = [&](const Lines& lines, uint64_t guest) {
         const Range host = lines.host_at(guest);
-        const auto whole = [](long double value) { return static_cast<uint64_t>(std::clamp(value, 0.0L, 0x1p63L)); };
         const Range trip = lines.host_at(lines.first() + (lines.last() - lines.first()) / 2);
         const long double estimate = (host.low + host.high) / 2 + lateness * (trip.high - trip.low);
         fit.cpus[0].push_back({guest, whole(estimate)});
@@ -176,6 +177,7 @@ std::optional<ClockFit> fit_round_trips(const ClockLog& log, Span span, ClockUni
         add_knot(before, end);
         const uint64_t lead = std::min<uint64_t>(after.first() - end - 1, std::max(0.0L, elapsed));
         add_knot(after, after.first() - lead);
+        fit.unbounded.push_back({whole(before.host_at(before.last()).low), whole(after.host_at(after.first()).high)});
         ++fit.jumps;
     }
     const Lines& tail = runs.lines.back();

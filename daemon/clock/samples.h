@@ -45,7 +45,7 @@ struct ClockLog {
     std::vector<uint64_t> pauses;  // host times
 };
 
-// The guest times that a map has to cover.
+// Times on one clock, such as the guest's that a map has to cover.
 struct Span {
     uint64_t first = 0;
     uint64_t last = 0;
@@ -55,6 +55,8 @@ struct ClockFit {
     std::vector<std::vector<Knot>> cpus;
     uint64_t error = 0;  // in host units
     size_t jumps = 0;    // places where the guest's clock stood still or leapt
+    // Host times between two probes, in order, where the error may not hold: around each jump, for instance.
+    std::vector<Span> unbounded;
 };
 
 }  // namespace vtrace::daemon

@@ -77,6 +77,7 @@ std::optional<ClockFit> fit_tsc_offsets(const ClockLog& log, Span span, uint32_t
                 knot_at(rule, std::max<uint64_t>(std::min(from, first->guest), 16), first->received, 3600 * second));
             fit.cpus[cpu].push_back(knot_at(rule, until, last.received, reach));
         }
+        if (jump) fit.unbounded.push_back({last.sent, next->received});
         fit.jumps += jump ? 1 : 0;
         from = until + 1;
         first = next;

@@ -6,6 +6,9 @@
 namespace vtrace::daemon {
 namespace {
 
+// In seconds. Two bursts of probes in a row have then told nothing.
+constexpr double longest_silence = 1.25;
+
 uint64_t width(const Probe& probe) { return probe.received - probe.sent; }
 Knot middle(const Probe& probe) { return {probe.guest, probe.sent + width(probe) / 2}; }
 
@@ -39,6 +42,33 @@ void drop_slow(std::vector<Probe>& probes) {
 // How far `knot` lies from the line that leaves `from` at this rate.
 long double departure(Knot from, long double rate, Knot knot) {
     return std::abs(static_cast<long double>(knot.host - from.host) - rate * (knot.guest - from.guest));
+}
+
+// How far the map is from the round trips of these probes. Even a slow one says that much.
+long double furthest_miss(const std::vector<Knot>& knots, const std::vector<Probe>& probes) {
+    long double furthest = 0;
+    for (const Probe& probe : probes) {
+        const auto to = std::ranges::upper_bound(knots, probe.guest, {}, &Knot::guest);
+        if (to == knots.begin() || to == knots.end() || probe.received < probe.sent) continue;
+        const Knot& from = *std::prev(to);
+        const long double host = from.host + static_cast<long double>(to->host - from.host) *
+                                                 (probe.guest - from.guest) / (to->guest - from.guest);
+        furthest = std::max({furthest, probe.sent - host, host - probe.received});
+    }
+    return furthest;
+}
+
+// `knots` begin and end with those that lie beyond all probes.
+std::vector<Span> silences(const std::vector<Knot>& knots, const std::vector<Probe>& probes, uint64_t longest) {
+    std::vector<Span> spans;
+    uint64_t heard = knots.front().host;
+    const auto hear = [&](uint64_t sent, uint64_t received) {
+        if (received > heard + longest) spans.push_back({heard, received});
+        heard = sent;
+    };
+    for (const Probe& probe : probes) hear(probe.sent, probe.received);
+    hear(0, knots.back().host);
+    return spans;
 }
 
 }  // namespace
@@ -78,8 +108,12 @@ std::optional<ClockFit> fit_wandering(const ClockLog& log, Span span, ClockUnits
     }
     knots.push_back(last);
     knots.push_back({last.guest + tail, last.host + static_cast<uint64_t>(tail * units.rate)});
-    const long double error = off + fastest_straying * longest_gap + 2;
-    return ClockFit{.cpus = {std::move(knots)}, .error = static_cast<uint64_t>(std::min(error, 0x1p63L))};
+    const long double error = std::max(off, furthest_miss(knots, log.probes)) + fastest_straying * longest_gap + 2;
+    ClockFit fit{
+        .error = static_cast<uint64_t>(std::min(error, 0x1p63L)),
+        .unbounded = silences(knots, probes, static_cast<uint64_t>(longest_silence * units.second * units.rate))};
+    fit.cpus = {std::move(knots)};
+    return fit;
 }
 
 }  // namespace vtrace::daemon

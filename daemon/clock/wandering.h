@@ -2,6 +2,7 @@
 //
 // No straight line bounds such a clock, so the map runs through the fastest probe of each moment. Its error is how far
 // those probes allow the map to be off, plus the most that the clock was seen to move from one of them to the next.
+// Where the probes fell silent, as they do in a starved guest, nothing bounds it.
 #pragma once
 
 #include "daemon/clock/round_trip.h"

@@ -2,9 +2,8 @@
 
 #include <map>
 
+#include "common/format/event_layout.h"
 #include "common/format/page_records.h"
-#include "daemon/store/event_layout.h"
-#include "daemon/store/part_log.h"
 #include "daemon/store/spool_layout.h"
 
 namespace vtrace::daemon {
@@ -18,11 +17,24 @@ std::optional<EventLayout> find_event(const std::vector<std::string>& formats, c
     return std::nullopt;
 }
 
+std::map<int32_t, size_t> vcpus_by_thread(const PartInfo& guest) {
+    std::map<int32_t, size_t> vcpus;
+    for (const auto& [cpu, thread] : guest.former_threads) {
+        if (cpu < guest.vcpu_threads.size()) vcpus[thread] = cpu;
+    }
+    for (size_t cpu = 0; cpu < guest.vcpu_threads.size(); ++cpu) vcpus[guest.vcpu_threads[cpu]] = cpu;
+    return vcpus;
+}
+
 class SwitchReader {
 public:
     // `format` has the offsets of prev_pid and next_pid.
-    SwitchReader(EventLayout format, PageGeometry geometry, const std::vector<int32_t>& threads)
-        : format_{std::move(format)}, geometry_{geometry}, threads_{threads}, runs_{threads.size()} {}
+    SwitchReader(EventLayout format, PageGeometry geometry, const PartInfo& guest)
+        : format_{std::move(format)},
+          geometry_{geometry},
+          threads_{guest.vcpu_threads},
+          vcpus_{vcpus_by_thread(guest)},
+          runs_{threads_.size()} {}
 
     void read_page(uint32_t host_cpu, const char* page) {
         HostCpu& cpu = cpus_[host_cpu];
@@ -69,9 +81,7 @@ private:
     }
 
     void add(int32_t thread, Run run) {
-        for (size_t vcpu = 0; vcpu < threads_.size(); ++vcpu) {
-            if (threads_[vcpu] == thread) runs_.add(vcpu, run);
-        }
+        if (const auto vcpu = vcpus_.find(thread); vcpu != vcpus_.end()) runs_.add(vcpu->second, run);
     }
 
     void add_unknown(Run run) {
@@ -81,6 +91,7 @@ private:
     EventLayout format_;
     PageGeometry geometry_;
     const std::vector<int32_t>& threads_;
+    std::map<int32_t, size_t> vcpus_;
     RunCollector runs_;
     std::map<uint32_t, HostCpu> cpus_;
     int64_t first_ = Run::for_ever;
@@ -98,23 +109,24 @@ void for_each_page(const fs::path& part, PageGeometry geometry, auto take) {
 
 }  // namespace
 
-VcpuRuns read_vcpu_runs(const fs::path& host_part, const std::vector<int32_t>& threads) {
+VcpuRuns read_vcpu_runs(const fs::path& host_part, const PartInfo& guest) {
     PartLog log = read_part_log(host_part / "notes");
     const auto format = find_event(log.formats["sched"], "sched_switch", {"prev_pid", "next_pid"});
     if (!format || log.info.layout.cpus == 0) return {};
 
     const PageGeometry geometry = log.info.layout.geometry();
-    SwitchReader reader{*format, geometry, threads};
+    SwitchReader reader{*format, geometry, guest};
     for_each_page(host_part, geometry, [&](uint32_t cpu, const char* page) { reader.read_page(cpu, page); });
     return std::move(reader).finish(static_cast<int64_t>(read_first_time(host_part)), log.info.complete);
 }
 
-std::vector<uint64_t> read_last_exits(const fs::path& host_part, const std::vector<int32_t>& threads,
+std::vector<uint64_t> read_last_exits(const fs::path& host_part, const PartInfo& guest,
                                       const std::vector<uint64_t>& times) {
     PartLog log = read_part_log(host_part / "notes");
     const auto exit = find_event(log.formats["kvm"], "kvm_exit", {"common_pid"});
     if (!exit || log.info.layout.cpus == 0 || !log.info.complete) return times;
 
+    const std::map<int32_t, size_t> vcpus = vcpus_by_thread(guest);
     std::map<uint64_t, uint64_t> last_before;
     for (const uint64_t time : times) last_before[time] = 0;
     const PageGeometry geometry = log.info.layout.geometry();
@@ -128,7 +140,7 @@ std::vector<uint64_t> read_last_exits(const fs::path& host_part, const std::vect
         }
         while (records.next() == PageRecords::Found::event) {
             if (load<uint16_t>(records.event.data(), geometry.order) != exit->id ||
-                std::ranges::count(threads, load<int32_t>(&records.event[exit->offsets[0]], geometry.order)) == 0)
+                !vcpus.contains(load<int32_t>(&records.event[exit->offsets[0]], geometry.order)))
                 continue;
             if (const auto next = last_before.lower_bound(records.time); next != last_before.end())
                 next->second = std::max(next->second, records.time);

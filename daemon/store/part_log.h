@@ -23,6 +23,17 @@ struct Fact {
     }
 };
 
+// The thread that a vCPU had before it was unplugged and plugged in again.
+struct FormerThread {
+    uint32_t cpu = 0;
+    int32_t thread = 0;
+
+    void fields(auto&& visit) {
+        visit("cpu", cpu);
+        visit("thread", thread);
+    }
+};
+
 // A machine's role, or else the inventory, which is no machine. `none` is for a log that ends before it says.
 enum class PartKind { none, host, guest, hypervisor, inventory };
 
@@ -40,6 +51,7 @@ struct PartInfo {
     uint64_t host_tsc_khz = 0;
     int32_t pid = 0;
     std::vector<int32_t> vcpu_threads;
+    std::vector<FormerThread> former_threads;
     std::vector<std::string> taps;
     std::vector<Fact> facts;  // for the manifest
     std::string bytes_file;   // the file's name, if it holds bytes in the source's own format instead of ftrace's pages
@@ -62,6 +74,7 @@ struct PartInfo {
         visit("host_tsc_khz", host_tsc_khz);
         visit("pid", pid);
         visit("vcpu_threads", vcpu_threads);
+        visit("former_threads", former_threads);
         visit("taps", taps);
         visit("facts", facts);
         visit("bytes_file", bytes_file);

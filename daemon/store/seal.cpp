@@ -76,6 +76,7 @@ Machine describe(const PartInfo& info, const SessionInfo& session_info) {
                     .vcpu_threads = info.vcpu_threads,
                     .taps = info.taps,
                     .notes = info.remarks};
+    for (const auto& [cpu, thread] : info.former_threads) machine.former_vcpu_threads.emplace_back(cpu, thread);
     for (const Fact& fact : info.facts) machine.facts[fact.name] = fact.value;
     if (!info.complete && info.layout.cpus > 0 && machine.ended_by != "snapshot") {
         machine.notes.emplace_back(
@@ -112,7 +113,8 @@ Machine write_draft(const fs::path& part, const PartInfo& info, const std::strin
         clock = seal_clock(part, info, std::move(part_log.clock), start, setting.host_part);
         first_time = start == 0 ? 0 : clock.guest_time(start);
         machine.clock = {clock.method,
-                         clock.error_ns < 0 ? -1 : clock.error_ns + static_cast<int64_t>(info.extra_error_ns)};
+                         clock.error_ns < 0 ? -1 : clock.error_ns + static_cast<int64_t>(info.extra_error_ns),
+                         clock.unbounded};
         std::ranges::copy(clock.remarks, std::back_inserter(machine.notes));
     }
 

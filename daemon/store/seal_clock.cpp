@@ -16,16 +16,28 @@ struct SavedClock {
         }
     };
 
+    struct Unbounded {
+        int64_t from = 0;
+        int64_t until = 0;
+
+        void fields(auto&& visit) {
+            visit("from", from);
+            visit("until", until);
+        }
+    };
+
     std::string method;
     int64_t error_ns = -1;
     std::vector<Point> knots;
     std::vector<std::string> remarks;
+    std::vector<Unbounded> unbounded;
 
     void fields(auto&& visit) {
         visit("method", method);
         visit("error_ns", error_ns);
         visit("knots", knots);
         visit("remarks", remarks);
+        visit("unbounded", unbounded);
     }
 };
 
@@ -34,6 +46,7 @@ void save(const fs::path& file, const GuestClock& clock) {
     if (!clock.cpus.empty()) {
         for (const Knot& knot : clock.cpus[0]) saved.knots.push_back({knot});
     }
+    for (const auto& [from, until] : clock.unbounded) saved.unbounded.push_back({from, until});
     replace_file(file, fields_to_text(std::move(saved)));
 }
 
@@ -43,6 +56,7 @@ std::optional<GuestClock> read_saved(const fs::path& file, const PartInfo& info)
     const auto saved = fields_from_text<SavedClock>(text);
     GuestClock clock{saved.method, saved.error_ns, {}, saved.remarks, HostClock{info.host_tsc_khz}, true};
     if (!saved.knots.empty()) clock.cpus.assign(info.layout.cpus, {saved.knots.begin(), saved.knots.end()});
+    for (const auto& [from, until] : saved.unbounded) clock.unbounded.emplace_back(from, until);
     return clock;
 }
 
@@ -56,14 +70,14 @@ Causality read_causality(const fs::path& part, const PartInfo& info, uint64_t fi
         // These were converted from the clock of the boot.
         if (info.extra_error_ns > 0 && event.guest < first_probe) event.cpu = EventTime::no_cpu;
     }
-    return {std::move(events), all, knows_threads ? read_vcpu_runs(host_part, info.vcpu_threads) : VcpuRuns{}};
+    return {std::move(events), all, knows_threads ? read_vcpu_runs(host_part, info) : VcpuRuns{}};
 }
 
 // libvirt tells of a pause late, and the guest's first events after it would then show inside it. The guest's last exit
 // parts them better: it has no event from there until its clock runs again.
 void move_pauses_to_last_exits(ClockLog& log, const PartInfo& info, const fs::path& host_part) {
     if (log.pauses.empty() || host_part.empty()) return;
-    std::vector<uint64_t> exits = read_last_exits(host_part, info.vcpu_threads, log.pauses);
+    std::vector<uint64_t> exits = read_last_exits(host_part, info, log.pauses);
     for (size_t index = 0; index < exits.size(); ++index) {
         // An answer that was on its way then is from before the pause.
         const auto after = std::ranges::lower_bound(log.probes, log.pauses[index], {}, &Probe::received);

@@ -80,6 +80,32 @@ def test_every_event_of_a_hot_plugged_vcpu_is_in_place(lab):
     assert_exact(session)
 
 
+def test_a_vcpu_that_is_plugged_in_again_is_followed_on_both_its_threads(lab):
+    def plug(count):
+        lab.run("virsh", "setvcpus", guest, count, "--live", check=False)
+        wait_for(lambda: lab.sh(f"virsh vcpucount {guest} --live --active") == lab.in_guest(guest, "nproc") == count,
+                 f"the guest to have {count} CPUs")
+
+    guest = lab.boot("fickle")
+    plug("3")
+    lab.start(guest, "--events", "sched")
+    write_markers(lab, guest, 300, "before")
+    plug("2")
+    plug("3")
+    write_markers(lab, guest, 300, "after")
+    session = lab.stop(guest)
+
+    for tag in ("before", "after"):
+        assert markers(session.events(), tag) == numbered(300, cpus=3)
+    [host] = [machine for machine in session.manifest["machines"] if machine["role"] == "host"]
+    entries = [event.pid for event in session.events(host) if event.name == "kvm_entry" and event.task == "CPU 2/KVM"]
+    assert entries[0] != entries[-1]
+    assert (session.guest["former_vcpu_threads"], session.guest["vcpu_threads"][2]) == ([[2, entries[0]]], entries[-1])
+    assert_exact(session)
+    [ours] = json.loads(run(BUILD / "analyzer/vtrace", "check", "--json", session.directory).stdout)["guests"]
+    assert (ours["placed"], ours["misplaced"], ours["unjudged"]) == (session.judge().placed, 0, 0)
+
+
 def test_the_host_side_alone_maps_the_vcpu_threads(lab):
     lab.start("guest1", "--no-agent")
     lab.in_guest("guest1", "guest-load getppid 1000")

@@ -77,6 +77,9 @@ def test_a_session_follows_its_guest_through_a_whole_life(lab):
     times = [[event.time for event in session.events(session.guests[0]) if f"{tag} cpu=" in event.text]
              for tag in ("first", "resumed")]
     assert min(times[1]) - max(times[0]) > 1e9
+    [(began, ended)] = [(began, ended) for began, ended in session.guests[0]["clock"]["unbounded_ns"]
+                        if ended - began > 1e9 and began < min(times[1]) and ended > max(times[0])]
+    assert f"cannot be bounded from {began / 1e9:.6f} to {ended / 1e9:.6f}" in " ".join(session.guests[0]["notes"])
 
 
 def test_a_hot_plugged_vcpu_is_recorded_and_mapped(lab):

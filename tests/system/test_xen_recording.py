@@ -91,6 +91,20 @@ def test_with_an_emulated_tsc_the_stated_error_covers_the_real_one(lab, emulated
     assert verdict.worst_ns <= clock["error_ns"]
 
 
+def test_that_holds_under_load_but_where_the_session_says_otherwise(lab, native, emulated):
+    for name in (native, emulated):
+        lab.afterwards(lambda name=name: lab.in_guest(name, "killall yes"))
+        lab.in_guest(name, "for cpu in 0 1; do yes >/dev/null 2>&1 & done")
+    lab.start(emulated, "--events", "sched")
+    lab.in_guest(emulated, LOAD)
+    session = lab.stop(emulated)
+
+    clock, verdict = session.guest["clock"], xen.judge(session, "guest")
+    assert clock["method"] == "round-trip" and verdict.placed > 1000
+    beyond = [time for time, distance in verdict.misses if distance > clock["error_ns"]]
+    assert all(any(began <= time <= ended for began, ended in clock.get("unbounded_ns", [])) for time in beyond)
+
+
 def assert_in_place(session, name):
     checked = [entry for entry in results("check", session.directory)["guests"] if entry["name"] == name]
     assert sum(entry["placed"] for entry in checked) > 200 and not any(entry["misplaced"] for entry in checked)

@@ -177,6 +177,7 @@ TEST(Leaping, EveryEventStaysOnItsSideOfAPause) {
         const ClockFit fit = guest.fit(causality).value_or(ClockFit{});
         ASSERT_FALSE(fit.cpus.empty());
         EXPECT_EQ(fit.jumps, 1U);
+        EXPECT_GT(fit.unbounded.at(0).last - fit.unbounded.at(0).first, 20U * ms);
         EXPECT_EQ(guest.misplaced(fit, causality.runs), 0U) << "seed " << seed;
         EXPECT_LE(guest.worst_miss(fit), fit.error) << "seed " << seed;
         EXPECT_LT(fit.error, 5U * ms);

@@ -33,11 +33,12 @@ TEST(XentraceOutput, IsCutOnlyBetweenWindows) {
 }
 
 // Bursts of four probes twice a second, with delays of 0.5 to 2 ms each way.
-GuestClock fit_xen_guest(uint64_t duration, uint32_t cpus, auto guest_time) {
+GuestClock fit_xen_guest(uint64_t duration, uint32_t cpus, auto guest_time, Span silence = {}) {
     std::mt19937 random{3};
     std::uniform_int_distribution<uint64_t> delay{500'000, 2'000'000};
     ClockLog log{.offsets = {{.guessed = 1}}};
     for (uint64_t burst = began; burst <= began + duration; burst += second / 2) {
+        if (burst > silence.first && burst < silence.last) continue;
         for (uint64_t at = burst; at < burst + second / 50; at += second / 200)
             log.probes.push_back({at - delay(random), at + delay(random), guest_time(at), 0});
     }
@@ -66,6 +67,25 @@ TEST(XenClock, TheErrorCoversAnEmulatedTscThatWandersBySevenMilliseconds) {
         EXPECT_LT(clock.error_ns, 20'000'000);
         EXPECT_THAT(clock.remarks, testing::IsEmpty());
     }
+}
+
+TEST(XenClock, WhereAStarvedGuestDidNotAnswerTheErrorIsSaidToBeUnbounded) {
+    const Span silence{began + 5 * second, began + 9 * second};
+    // It runs ahead and falls back, which no probe sees.
+    const auto guest_time = [silence](uint64_t host) {
+        const uint64_t inside = std::clamp(host, silence.first + second, silence.last - second);
+        return host - 400 * second + std::min(inside - silence.first - second, silence.last - second - inside) / 4;
+    };
+
+    const GuestClock clock = fit_xen_guest(20 * second, 2, guest_time, silence);
+
+    ASSERT_EQ(clock.unbounded.size(), 1U);
+    EXPECT_NEAR(clock.unbounded[0].first, silence.first, second / 10);
+    EXPECT_NEAR(clock.unbounded[0].second, silence.last, second / 10);
+    EXPECT_THAT(clock.remarks,
+                testing::ElementsAre(testing::MatchesRegex(".*cannot be bounded from 50[45].* to 509.*")));
+    const uint64_t middle = began + 7 * second;
+    EXPECT_GT(guest_time(middle) - clock.guest_time(middle), static_cast<uint64_t>(clock.error_ns));
 }
 
 std::string xen_domain_named(const std::string& name) {

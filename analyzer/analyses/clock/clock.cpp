@@ -38,6 +38,11 @@ std::string verdict_sentence(const SyncResult& result) {
             return fmt::format("{}'s clock sync passes: all {} that can be judged fall where their vCPU was running.",
                                result.guest, counted(result.placed, "event"));
         case Verdict::approximate:
+            if (result.worst > result.clock.error_ns) {
+                return fmt::format(
+                    "{}'s clock sync is beyond its stated error of {}, though only where that is said not to hold: {}.",
+                    result.guest, duration(result.clock.error_ns), misplaced);
+            }
             return fmt::format("{}'s clock sync is only approximate, though within its stated error of {}: {}.",
                                result.guest, duration(result.clock.error_ns), misplaced);
         case Verdict::failed:

@@ -13,12 +13,17 @@ bool weaker(const Manifest::Clock& clock, const Manifest::Clock& than) {
     return rank(clock) > rank(than);
 }
 
+bool is_bounded(const Manifest::Clock& clock, Time time) {
+    const auto later = std::ranges::upper_bound(clock.unbounded, time, {}, &Manifest::Span::first);
+    return later == clock.unbounded.begin() || std::prev(later)->second < time;
+}
+
 SyncResult::Verdict verdict_on(const SyncResult& result) {
     using enum SyncResult::Verdict;
     if (result.clock.method == "none") return missing;
     if (result.misplaced == 0) return result.placed > 0 ? good : unverified;
     // The error of a measured sync wanders, so no constant shift need mend it.
-    return result.worst <= result.clock.error_ns ? approximate : failed;
+    return result.worst_bounded <= result.clock.error_ns ? approximate : failed;
 }
 
 }  // namespace
@@ -74,8 +79,12 @@ SyncCheck::SyncCheck(Pass& pass) : tracker_{pass.model()}, guest_of_machine_(pas
         const Machine& machine = session.machines[index];
         if (!machine.trace || index == session.scheduler()) continue;
         auto guest = std::ranges::find(guests_, machine.name, [](const Guest& each) { return each.result.guest; });
-        if (guest == guests_.end()) guest = guests_.insert(guest, Guest{{machine.name, machine.clock}});
-        if (weaker(machine.clock, guest->result.clock)) guest->result.clock = machine.clock;
+        if (guest == guests_.end())
+            guest = guests_.insert(guest, Guest{{machine.name, {machine.clock.method, machine.clock.error_ns}}});
+        Manifest::Clock& clock = guest->result.clock;
+        if (weaker(machine.clock, clock)) clock = {machine.clock.method, machine.clock.error_ns, clock.unbounded};
+        std::ranges::copy(machine.clock.unbounded, std::back_inserter(clock.unbounded));
+        std::ranges::sort(clock.unbounded);
         guest_of_machine_[index] = guest - guests_.begin();
     }
     if (guests_.empty()) return;
@@ -131,7 +140,10 @@ void SyncCheck::judge(const Pending& event) {
         ++guest.result.placed;
     } else if (in_present || past.stopped.covers(event.time)) {
         if (guest.result.misplaced++ == 0) guest.result.first_misplaced = event.time;
-        guest.result.worst = std::max(guest.result.worst, depth_in_gap(event, past.stopped));
+        const Time depth = depth_in_gap(event, past.stopped);
+        guest.result.worst = std::max(guest.result.worst, depth);
+        if (is_bounded(guest.result.clock, event.time))
+            guest.result.worst_bounded = std::max(guest.result.worst_bounded, depth);
     } else {
         ++guest.result.unjudged;
     }

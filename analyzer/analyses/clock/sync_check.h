@@ -26,6 +26,7 @@ struct SyncResult {
     uint64_t unjudged = 0;
     Time first_misplaced = 0;
     Time worst = 0;                      // the furthest that an event lies from a time when its vCPU could run
+    Time worst_bounded = 0;              // the same, of those for which the stated error is meant to hold
     std::optional<ShiftRange> feasible;  // the one nearest to no shift
     Verdict verdict = Verdict::unverified;
 };

@@ -76,7 +76,7 @@ void PacketTracker::add_link(Pass& pass, uint32_t machine, bool exact) {
         }
     }
     std::ranges::copy(guest.taps, std::back_inserter(link.taps));
-    std::ranges::copy(guest.vcpu_threads, std::back_inserter(link.vcpu_threads));
+    for (const auto& [cpu, thread] : guest.all_vcpu_threads()) link.vcpu_threads.push_back(thread);
     sides_[machine].link = &link;
     subscribe(pass, machine, exact);
 }

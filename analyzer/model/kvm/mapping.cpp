@@ -60,6 +60,9 @@ public:
         }
 
         for (const Machine& machine : session.machines) {
+            for (const auto& [cpu, pid] : machine.former_vcpu_threads) {
+                if (cpu < machine.vcpu_threads.size() && pid > 0) add_thread(pid, machine.name, cpu).is_former = true;
+            }
             for (uint32_t cpu = 0; cpu < machine.vcpu_threads.size(); ++cpu) {
                 if (machine.vcpu_threads[cpu] > 0) add_thread(machine.vcpu_threads[cpu], machine.name, cpu);
             }
@@ -93,6 +96,8 @@ private:
     enum class Crossing { none, entry, exit };
     struct Thread {
         Vcpu* vcpu = nullptr;
+        int32_t pid = no_task;
+        bool is_former = false;  // the vCPU was unplugged, and got another thread when it was plugged in again
         bool uses_kvm = false;
         bool halted = true;             // the guest has not run since a halt; assumed until an exit says otherwise
         bool may_spin = false;          // in an arm64 WFx exit, which is taken for a halt (WFI) but may be a spin (WFE)
@@ -106,14 +111,16 @@ private:
         Vcpu& vcpu = tracker_.vcpu(guest, cpu);
         vcpu.thread = pid;
         maybe_known_.set(static_cast<uint64_t>(pid) % maybe_known_.size());
-        return threads_.try_emplace(pid, Thread{&vcpu}).first->second;
+        return threads_.try_emplace(pid, Thread{&vcpu, pid}).first->second;
     }
 
     Thread* find(int64_t pid) {
         // Nearly every thread that is asked for is none of these.
         if (!maybe_known_[static_cast<uint64_t>(pid) % maybe_known_.size()]) return nullptr;
         const auto found = threads_.find(pid);
-        return found == threads_.end() ? nullptr : &found->second;
+        if (found == threads_.end()) return nullptr;
+        found->second.vcpu->thread = found->second.pid;
+        return &found->second;
     }
 
     Holder holder_for(int32_t pid) {
@@ -173,6 +180,8 @@ private:
             tracker_.set_state(*outgoing->vcpu, state, event.cpu);
             // sched_waking can overtake the switch. Then the thread is back with no other.
             if (std::exchange(outgoing->was_woken_on_cpu, false)) tracker_.suspect_wait(*outgoing->vcpu);
+            // Its id is free for any other thread.
+            if (outgoing->is_former && state == State::unknown && outgoing != incoming) threads_.erase(previous);
         }
         if (incoming) {
             tracker_.confirm_wait(*incoming->vcpu);

@@ -102,7 +102,7 @@ class Verdict:
     beyond_host: int = 0
     worst_ns: float = 0  # how far the worst misplaced event is from its vCPU's running time
     cpus: set = field(default_factory=set)
-    misplaced_at: list = field(default_factory=list, repr=False)
+    misses: list = field(default_factory=list, repr=False)  # the time and the distance of each misplaced event
 
     def count(self, events, runs, span, shift_ns):
         """Judges events by the Runs of their CPUs, which are known from the first to the last time of the span."""
@@ -113,7 +113,7 @@ class Verdict:
                 self.beyond_host += 1
             elif distance := runs.get(event.cpu, Runs([])).distance(time):
                 self.misplaced += 1
-                self.misplaced_at.append(time)
+                self.misses.append((time, distance))
                 self.worst_ns = max(self.worst_ns, distance)
             else:
                 self.placed += 1
@@ -124,7 +124,7 @@ class Verdict:
         return self.placed > 0 and self.misplaced == 0 and self.beyond_host == 0
 
 
-def judge(host, guest, shift_ns=0):
+def judge(host, guest, shift_ns=0, former_threads=()):
     """The causal test of a merge: a guest event can happen only while its vCPU runs."""
     threads = vcpu_threads(host, guest)
     events = report(host, guest, raw=True)
@@ -146,6 +146,8 @@ def judge(host, guest, shift_ns=0):
                 changes["sched"][pid].append((event.time, side == "next"))
 
     verdict = Verdict("kvm" if changes["kvm"].keys() & threads.values() else "sched")
+    for cpu, pid in reversed(former_threads):
+        changes[verdict.by][threads[cpu]][:0] = changes[verdict.by][pid]
     runs = {cpu: Runs(changes[verdict.by][pid]) for cpu, pid in threads.items()}
     span = host_events[0].time, host_events[-1].time
     return verdict.count((event for event in events if event.file == 1), runs, span, shift_ns)
@@ -171,4 +173,5 @@ class Session:
         return report(self.directory / (machine or self.guest)["file"], raw=raw)
 
     def judge(self, guest=None, shift_ns=0):
-        return judge(self.host_file, self.directory / (guest or self.guest)["file"], shift_ns)
+        guest = guest or self.guest
+        return judge(self.host_file, self.directory / guest["file"], shift_ns, guest.get("former_vcpu_threads", []))

@@ -317,14 +317,14 @@ protected:
 
 TEST_F(Sync, AGoodOneGivesTheShiftsThatWouldPassToo) {
     const SyncResult result = check_shifted_by(0);
-    EXPECT_THAT(result, FieldsAre(_, _, 100, 0, 0, _, 0, Optional(FieldsAre(-30, 50)), Verdict::good));
+    EXPECT_THAT(result, FieldsAre(_, _, 100, 0, 0, _, 0, _, Optional(FieldsAre(-30, 50)), Verdict::good));
     EXPECT_THAT(analyse().warnings, IsEmpty());
 }
 
 TEST_F(Sync, ABadOneFailsAndGivesTheShiftThatWouldMendIt) {
     const SyncResult result = check_shifted_by(5'000'000);
     EXPECT_THAT(result,
-                FieldsAre(_, _, 0, 100, 0, _, Gt(0), Optional(FieldsAre(-5'000'030, -4'999'950)), Verdict::failed));
+                FieldsAre(_, _, 0, 100, 0, _, Gt(0), _, Optional(FieldsAre(-5'000'030, -4'999'950)), Verdict::failed));
     EXPECT_THAT(analyse().warnings, ElementsAre(HasSubstr("FAILED")));
 }
 
@@ -339,12 +339,21 @@ TEST_F(Sync, OneBeyondItsStatedErrorFails) {
     EXPECT_EQ(check_shifted_by(200, {"round-trip", 149}).verdict, Verdict::failed);
 }
 
+TEST_F(Sync, TheStatedErrorIsNotHeldAgainstASpanThatItDoesNotCover) {
+    EXPECT_EQ(check_shifted_by(200, {"round-trip", 149, {{0, end_of_time}}}).verdict, Verdict::approximate);
+    EXPECT_THAT(analyse().warnings, testing::ElementsAre(testing::HasSubstr("beyond its stated error")));
+}
+
+TEST_F(Sync, ButItIsAgainstTheRest) {
+    EXPECT_EQ(check_shifted_by(200, {"round-trip", 149, {{0, 1}}}).verdict, Verdict::failed);
+}
+
 TEST_F(Sync, AMissingOneIsNotGoodEvenIfTheTimesHappenToFit) {
-    EXPECT_THAT(check_shifted_by(0, {"none"}), FieldsAre(_, _, 0, 0, 100, _, _, Eq(std::nullopt), Verdict::missing));
+    EXPECT_THAT(check_shifted_by(0, {"none"}), FieldsAre(_, _, 0, 0, 100, _, _, _, Eq(std::nullopt), Verdict::missing));
 }
 
 TEST_F(Sync, EventsBeyondTheHostsTraceProveNothing) {
-    EXPECT_THAT(check_shifted_by(10'000'000'000), FieldsAre(_, _, 0, 0, 100, _, _, _, Verdict::unverified));
+    EXPECT_THAT(check_shifted_by(10'000'000'000), FieldsAre(_, _, 0, 0, 100, _, _, _, _, Verdict::unverified));
 }
 
 TEST(Distribution, PercentilesAreExactForFewValuesAndWithinOnePercentForMany) {
