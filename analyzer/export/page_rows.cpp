@@ -82,6 +82,18 @@ void PageRows::add_flow(std::span<const FlowStep> steps, const FlowSubject& subj
 }
 
 uint32_t PageRows::label_of(const Slice& slice) {
+    size_t hash = static_cast<uint32_t>(slice.number);
+    for (const std::string_view text : {slice.name, slice.detail}) {
+        if (!text.empty()) hash = ((hash * 31 + text.size()) * 131 + text.front()) * 131 + text.back();
+    }
+    uint32_t& recent = recent_labels_[hash % recent_labels_.size()];
+    const Label& label = labels_[recent];
+    const bool is_same = recent != SampledRows::nothing && label.number == slice.number && label.style == slice.style &&
+                         label.name == slice.name && label.owner == slice.owner && label.detail == slice.detail;
+    return is_same ? recent : recent = look_up_label(slice);
+}
+
+uint32_t PageRows::look_up_label(const Slice& slice) {
     constexpr std::string_view others = "<others>";
     key_.assign(1, static_cast<char>(slice.style))
         .append(reinterpret_cast<const char*>(&slice.number), sizeof slice.number);

@@ -1,6 +1,8 @@
 // Takes the analyses' tracks, and keeps them as the page's rows in bounded memory.
 #pragma once
 
+#include <array>
+#include <deque>
 #include <map>
 #include <unordered_map>
 
@@ -52,12 +54,14 @@ private:
     };
 
     uint32_t label_of(const Slice& slice);
+    uint32_t look_up_label(const Slice& slice);
     void add_moment(Row& row, const Slice& slice);
 
     std::deque<Row> rows_;
     SampledRows sampled_;
     std::vector<Label> labels_{Label{}};
     std::unordered_map<std::string, uint32_t> label_numbers_;
+    std::array<uint32_t, 1021> recent_labels_{};  // by a cheap hash of the slice
     std::string key_;
     std::map<std::pair<std::string, std::string>, std::vector<Lane>> lanes_;  // by machine and topic
     size_t detailed_flows_ = 0;

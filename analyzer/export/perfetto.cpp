@@ -2,18 +2,16 @@
 #include <fmt/core.h>
 #include <fmt/ranges.h>
 
-#include <protozero/pbf_writer.hpp>
-
 #include "analyzer/export/exporter.h"
 #include "analyzer/export/output_file.h"
-#include "analyzer/render/sink.h"
+#include "analyzer/export/proto_buffer.h"
 #include "common/base/error.h"
 #include "common/base/text.h"
 
 namespace vtrace {
 namespace {
 
-using Message = protozero::pbf_writer;
+using Message = protozero::basic_pbf_writer<ProtoBuffer>;
 
 // Field numbers, by message.
 namespace trace_packet {
@@ -69,13 +67,18 @@ constexpr std::array typed_events{
 
 constexpr uint32_t cpu_limit = 1024;
 constexpr size_t bundle_size = 1 << 14;
+constexpr size_t write_size = 1 << 19;
 constexpr size_t cause_steps = 128;
+
+void add_bytes(Message& message, uint32_t field, std::string_view bytes) {
+    message.add_bytes(field, bytes.data(), bytes.size());
+}
 
 void add_text(Message& message, uint32_t field, std::string_view text) {
     if (std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; })) {
-        message.add_string(field, text.empty() ? "" : text.data(), text.size());
+        add_bytes(message, field, text);
     } else {
-        message.add_string(field, valid_utf8(text));
+        add_bytes(message, field, valid_utf8(text));
     }
 }
 
@@ -93,26 +96,27 @@ void annotate(Message& event, std::string_view name, int64_t number) {
     add_text(annotation, track_event::annotation_name, name);
 }
 
+[[gnu::noinline]] std::string elements_text(const Field& field, const Event& event) {
+    return fmt::format("{:x}", fmt::join(field.elements(event.data), " "));
+}
+
 // Perfetto draws markers such as "B|123|name", and counts any other as an error.
 bool is_atrace(std::string_view marker) { return marker.size() > 1 && marker[1] == '|'; }
 
 class PerfettoExporter : public Exporter, private TrackSink {
 public:
     PerfettoExporter(const Session& session, const fs::path& file)
-        : session_{session}, main_machine_{session.scheduler().value_or(0)}, output_{file}, sink_{output_.fd()} {
+        : session_{session}, main_machine_{session.scheduler().value_or(0)}, output_{file} {
         describe_machines();
     }
 
     TrackSink* tracks() override { return this; }
 
-    void add_event(const Event& event) override {
-        if (event.cpu >= cpu_limit) {
-            throw Error{Errc::failed, fmt::format("Perfetto cannot show CPU {}.", event.cpu), "Export as ctf or html."};
-        }
+    [[gnu::flatten]] void add_event(const Event& event) override {
         Source& source = sources_[event.machine];
-        if (event.cpu >= source.bundles.size()) source.bundles.resize(event.cpu + 1);
-        std::string& bytes = source.bundles[event.cpu];
-        if (is_loss(event) || bytes.size() >= bundle_size) flush_bundle(event.machine, event.cpu);
+        if (event.cpu >= source.bundles.size()) add_cpu(source, event.cpu);
+        ProtoBuffer& bytes = source.bundles[event.cpu];
+        if (is_loss(event) || bytes.size >= bundle_size) flush_bundle(event.machine, event.cpu);
         if (is_loss(event)) {
             add_loss(event, bytes);
             return;
@@ -129,7 +133,7 @@ public:
         if (typed) {
             add_typed(payload, layout, event);
         } else {
-            add_generic(payload, event);
+            add_generic(payload, layout, event);
         }
     }
 
@@ -144,7 +148,7 @@ public:
         for (int number = 1; const Cause& cause : report.results.diagnosis.causes) {
             add_cause(fmt::format("cause {}", number++), cause, shown);
         }
-        sink_.flush();
+        write_out();
         output_.commit();
     }
 
@@ -152,13 +156,20 @@ private:
     struct Layout {
         uint32_t message = ftrace_event::generic;
         std::vector<const Field*> fields;
+        std::vector<std::string> names;  // for a generic event: its own, and then its fields', in valid UTF-8
     };
     struct Source {
         std::vector<Layout> layouts;       // by event type
-        std::vector<std::string> bundles;  // by CPU: fields of the next bundle
+        std::vector<ProtoBuffer> bundles;  // by CPU: fields of the next bundle
     };
 
     static constexpr TrackId dropped_track = 0;
+
+    [[gnu::noinline]] static void add_cpu(Source& source, uint32_t cpu) {
+        if (cpu >= cpu_limit)
+            throw Error{Errc::failed, fmt::format("Perfetto cannot show CPU {}.", cpu), "Export as ctf or html."};
+        source.bundles.resize(cpu + 1);
+    }
 
     // Perfetto draws who ran on each CPU by itself, from the scheduler's events.
     [[nodiscard]] bool draws(Track::Kind kind) const override {
@@ -174,7 +185,7 @@ private:
         return track(added.machine + " " + added.name + unit, added.machine + " " + added.topic, counter);
     }
 
-    void add_slice(TrackId uuid, const Slice& added) override {
+    [[gnu::flatten]] void add_slice(TrackId uuid, const Slice& added) override {
         if (uuid == dropped_track) return;
         slice(uuid, added.name, added.when, [&](Message& out) {
             if (added.number != no_task)
@@ -224,13 +235,20 @@ private:
 
     void write_packet(uint32_t from, auto fill) {
         {
-            Message file{sink_.buffer};
+            Message file{unwritten_};
             Message packet{file, 1};
             packet.add_uint32(trace_packet::sequence_id, from + 1);
             if (from != main_machine_) packet.add_uint32(trace_packet::machine_id, from + 1);
             fill(packet);
         }
-        sink_.flush_if_full();
+        if (unwritten_.size >= write_size) write_out();
+    }
+
+    // The disk works meanwhile, so that little is left to wait for at the end.
+    [[gnu::noinline]] void write_out() {
+        write_all(output_.fd(), unwritten_.bytes());
+        unwritten_.size = 0;
+        ::sync_file_range(output_.fd(), 0, 0, SYNC_FILE_RANGE_WRITE);
     }
 
     void describe_machines() {
@@ -250,8 +268,10 @@ private:
 
     static Layout layout_of(const EventType& type) {
         const auto typed = std::ranges::find(typed_events, type.name, &Typed::event);
-        if (typed == typed_events.end()) return {};
-        Layout layout{typed->message};
+        Layout layout{.names = {valid_utf8(type.name)}};
+        for (const Field& field : type.fields) layout.names.push_back(valid_utf8(field.name));
+        if (typed == typed_events.end()) return layout;
+        layout.message = typed->message;
         for (const std::string_view name : split(typed->fields, " ")) layout.fields.push_back(&type.field(name));
         return layout;
     }
@@ -276,8 +296,7 @@ private:
             process.add_int32(process_tree::parent_id, 1);
             add_text(process, process_tree::command_line, "qemu: " + guest.name);
         }
-        for (const int32_t id : guest.vcpu_threads) {
-            if (id <= 0) continue;
+        for (const auto& [cpu, id] : guest.all_vcpu_threads()) {
             Message thread{tree, process_tree::thread};
             thread.add_int32(process_tree::id, id);
             thread.add_int32(process_tree::process_id, guest.pid);
@@ -295,18 +314,18 @@ private:
         }
     }
 
-    static void add_generic(Message& payload, const Event& event) {
-        add_text(payload, generic::name, event.type->name);
-        for (const Field& field : event.type->fields) {
+    static void add_generic(Message& payload, const Layout& layout, const Event& event) {
+        add_bytes(payload, generic::name, layout.names[0]);
+        for (size_t number = 1; const Field& field : event.type->fields) {
             Message out{payload, generic::field};
-            add_text(out, generic::name, field.name);
+            add_bytes(out, generic::name, layout.names[number++]);
             if (field.kind == Field::Kind::text) {
                 add_text(out, generic::text, event.text(field));
             } else if (field.kind == Field::Kind::array) {
-                std::string text;
-                for (const int64_t element : field.elements(event.data)) text += fmt::format("{:x} ", element);
-                add_text(out, generic::text, trim(text));
-            } else if (const std::string name = event.type->value_name(field, event.data); !name.empty()) {
+                add_bytes(out, generic::text, elements_text(field, event));
+            } else if (const std::string name =
+                           field.value_names.empty() ? "" : event.type->value_name(field, event.data);
+                       !name.empty()) {
                 add_text(out, generic::text, name);
             } else {
                 out.add_int64(field.is_signed ? generic::signed_value : generic::unsigned_value, event.number(field));
@@ -314,17 +333,16 @@ private:
         }
     }
 
-    void flush_bundle(uint32_t from, uint32_t cpu) {
-        std::string& bytes = sources_[from].bundles[cpu];
-        if (bytes.empty()) return;
-        std::string head;
-        Message{head}.add_uint32(bundle::cpu, cpu);
-        write_packet(from, [&](Message& packet) { packet.add_message(trace_packet::ftrace_events, head + bytes); });
-        bytes.clear();
+    [[gnu::noinline]] void flush_bundle(uint32_t from, uint32_t cpu) {
+        ProtoBuffer& bytes = sources_[from].bundles[cpu];
+        if (bytes.size == 0) return;
+        Message{bytes}.add_uint32(bundle::cpu, cpu);
+        write_packet(from, [&](Message& packet) { add_bytes(packet, trace_packet::ftrace_events, bytes.bytes()); });
+        bytes.size = 0;
     }
 
     // The bundle's flag has neither count nor length, so a slice gives those.
-    void add_loss(const Event& event, std::string& next_bundle) {
+    [[gnu::noinline]] void add_loss(const Event& event, ProtoBuffer& next_bundle) {
         const Loss loss = Loss::of(event);
         Message{next_bundle}.add_bool(bundle::lost_events, true);
         const std::string name = fmt::format("{} CPU {}", unique_name(session_, event.machine), event.cpu);
@@ -372,7 +390,7 @@ private:
     const Session& session_;
     uint32_t main_machine_;  // Perfetto's own, which has no id
     OutputFile output_;
-    Sink sink_;
+    ProtoBuffer unwritten_;
     std::vector<Source> sources_;  // by machine
     std::map<std::pair<std::string, std::string>, uint64_t> tracks_;
     uint64_t flows_ = 0;

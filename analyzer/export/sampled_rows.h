@@ -4,7 +4,7 @@
 // resolution and those that then last no time are dropped. That is regular sampling, so proportions stay true.
 #pragma once
 
-#include <deque>
+#include <vector>
 
 #include "analyzer/events/event.h"
 
@@ -18,7 +18,7 @@ public:
         Time time;
         uint32_t value;
     };
-    using Row = std::deque<Change>;
+    using Row = std::vector<Change>;
 
     explicit SampledRows(size_t budget) : budget_{budget} {}
 
@@ -26,16 +26,17 @@ public:
     // A row's intervals come in order. Between them its value is `nothing`.
     void add(size_t row, uint32_t value, Time begin, Time end);
 
-    [[nodiscard]] const std::deque<Row>& rows() const { return rows_; }
+    [[nodiscard]] const std::vector<Row>& rows() const { return rows_; }
     [[nodiscard]] Time resolution() const { return resolution_; }
 
 private:
-    void change(Row& row, Change next);
+    size_t change(Change* row, size_t size, Change next) const;
+    void coarsen();
 
     size_t budget_;
     size_t size_ = 0;
     Time resolution_ = 1;
-    std::deque<Row> rows_;
+    std::vector<Row> rows_;
 };
 
 }  // namespace vtrace

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <future>
 #include <nlohmann/json.hpp>
 
 #include "analyzer/analyses/registry.h"
@@ -78,8 +79,9 @@ int run_diff(const Arguments& arguments) {
     }
     Recording before{"BEFORE", arguments.session};
     Recording after{"AFTER", arguments.after.empty() ? arguments.session : arguments.after};
+    auto analysing = std::async([&] { after.analyse(arguments, &Interval::begin); });
     before.analyse(arguments, &Interval::end);
-    after.analyse(arguments, &Interval::begin);
+    analysing.get();
 
     const std::vector<GuestChange> guests = compare(before.profile, after.profile);
     DiffReport diff{comparison_results(guests, arguments.top.value_or(default_rows)), *before.report, *after.report};

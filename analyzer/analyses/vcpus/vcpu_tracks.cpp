@@ -18,6 +18,12 @@ VcpuTracks::VcpuTracks(Pass& pass, TrackSink& sink, std::string scheduler)
     if (sink.draws(Track::Kind::cpu_holders)) host_ = follow_host_if_any(pass);
 }
 
+std::string_view VcpuTracks::name_of(const Vcpu& vcpu) {
+    while (vcpu_names_.size() <= vcpu.index)
+        vcpu_names_.push_back(Culprit{.vcpu = &model_.vcpus()[vcpu_names_.size()]}.name());
+    return vcpu_names_[vcpu.index];
+}
+
 std::string_view VcpuTracks::owner_of(const Culprit& holder) {
     if (holder.vcpu) return holder.vcpu->guest;
     if (!host_.model) return {};
@@ -26,13 +32,14 @@ std::string_view VcpuTracks::owner_of(const Culprit& holder) {
 }
 
 VcpuTracks::TrackPair& VcpuTracks::tracks_of(const Vcpu& vcpu) {
-    const auto [known, added] = by_vcpu_.try_emplace(vcpu.index);
-    if (added) {
+    if (vcpu.index >= by_vcpu_.size()) by_vcpu_.resize(vcpu.index + 1);
+    std::optional<TrackPair>& known = by_vcpu_[vcpu.index];
+    if (!known) {
         const std::string name = fmt::format("vCPU {}", vcpu.cpu);
-        known->second = {sink_.add_track({Track::Kind::vcpu_states, vcpu.guest, "vCPU states", name, vcpu.cpu}),
-                         sink_.add_track({Track::Kind::guest_tasks, vcpu.guest, "tasks", name, vcpu.cpu})};
+        known = TrackPair{sink_.add_track({Track::Kind::vcpu_states, vcpu.guest, "vCPU states", name, vcpu.cpu}),
+                          sink_.add_track({Track::Kind::guest_tasks, vcpu.guest, "tasks", name, vcpu.cpu})};
     }
-    return known->second;
+    return *known;
 }
 
 // A stall has a slice for each CPU that it waited for, so that the holders can be read off those CPUs' tracks.
@@ -75,9 +82,11 @@ void VcpuTracks::cpu_held(uint32_t cpu, const Culprit& holder, Interval when) {
     }
     if (holder.thread.pid <= 0 && !holder.vcpu) {
         sink_.add_slice(track->second, state_slice(holder.is_nobody() ? State::idle : State::unknown, when));
+    } else if (holder.vcpu) {
+        sink_.add_slice(track->second,
+                        {when, name_of(*holder.vcpu), Slice::Style::vcpu, holder.thread.pid, owner_of(holder)});
     } else {
-        const Slice::Style style = holder.vcpu ? Slice::Style::vcpu : Slice::Style::plain;
-        sink_.add_slice(track->second, {when, holder.name(), style, holder.thread.pid, owner_of(holder)});
+        sink_.add_slice(track->second, {when, holder.name(), Slice::Style::plain, holder.thread.pid, owner_of(holder)});
     }
 }
 

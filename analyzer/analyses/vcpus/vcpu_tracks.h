@@ -34,13 +34,15 @@ private:
     };
 
     TrackPair& tracks_of(const Vcpu& vcpu);
+    std::string_view name_of(const Vcpu& vcpu);
     std::string_view owner_of(const Culprit& holder);
 
     const VcpuTracker& model_;
     TrackSink& sink_;
     std::string scheduler_;
     FollowedHost host_;
-    std::map<uint32_t, TrackPair> by_vcpu_;
+    std::vector<std::optional<TrackPair>> by_vcpu_;
+    std::vector<std::string> vcpu_names_;
     std::map<uint32_t, TrackId> by_cpu_;
     std::map<uint32_t, TrackId> stalls_by_vcpu_;
 };
