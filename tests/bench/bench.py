@@ -21,7 +21,8 @@ PARTS = {"peer": against_peer.measure, "limit": against_limit.measure, "host": h
          "watch-soak": watching.soak,
          "analysis": against_limit.analysis, "report": against_perf.measure, "top": many_vms.measure,
          "page": page_speed.measure, "large-host": large_host.measure, "verbs": breadth.analyzer,
-         "store": breadth.store, "readers": readers.measure, "ctf": against_babeltrace.measure}
+         "packets": breadth.packets, "store": breadth.store,
+         "readers": readers.measure, "ctf": against_babeltrace.measure}
 
 
 def main():

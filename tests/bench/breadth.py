@@ -10,9 +10,11 @@ from support.lab import SESSIONS, Lab
 
 EVENTS = [30_000, 1_000_000, 10_000_000]
 STORES = [300, 3000]
+MERGE = "merge --host {session}/trace.dat --guest {session}/trace-guest1.dat -o {out}"
 ANALYSES = ["report", "report --json", "vcpus", "exits", "disks", "why --task postgres", "host", "check",
             "print", "print --json", "diff {session}", "export -o {out}.html", "export -o {out}.pftrace",
-            "export -o {out}.ctf", "export --only guest1 -o {out}.html"]
+            "export -o {out}.ctf", "export --only guest1 -o {out}.html", MERGE, MERGE + " --clock infer"]
+PINGS = [500, 5000, 50_000]
 QUERIES = ["vtracectl list", "vtracectl status", "vtracectl status guest1", "vtracectl sessions",
            "vtracectl sessions --json", "vtracectl metrics", "vtracectl events guest1", "vtrace report guest1",
            "busctl call org.vtrace1 /org/vtrace1 org.freedesktop.DBus.ObjectManager GetManagedObjects"]
@@ -31,7 +33,8 @@ def synthetic(directory, events, *options):
 def add_analysis(figures, name, session, words):
     with tempfile.TemporaryDirectory() as out:
         verb, *options = words.format(session=session, out=f"{out}/out").split()
-        figures.add(name, 1000 * seconds(BUILD / "analyzer/vtrace", verb, session, *options))
+        given = [] if verb == "merge" else [session]
+        figures.add(name, 1000 * seconds(BUILD / "analyzer/vtrace", verb, *given, *options))
 
 
 def analyzer(figures, repeats):
@@ -51,6 +54,25 @@ def analyzer(figures, repeats):
         figures.compare("Ten times the events", "ms", large, [medium], at_most=10)
     figures.compare("Eight times the overcommit", "ms", "report: 32 vCPUs on each CPU",
                     ["report: 4 vCPUs on each CPU"], at_most=8)
+
+
+def packets(figures, repeats):
+    lab = Lab.up("flat", guests=1)
+    try:
+        sessions = {}
+        for count in PINGS:
+            lab.start("guest1", "--packets")
+            lab.sh(f"ping -q -f -c {count} $(labctl address guest1)", timeout=600)
+            sessions[count] = lab.stop("guest1").directory
+        lab.run("virsh", "destroy", "guest1")
+        for _ in range(repeats):
+            for count, session in sessions.items():
+                add_analysis(figures, f"packets: {count} pings", session, "packets")
+    finally:
+        lab.down()
+    small, medium, large = (f"packets: {count} pings" for count in PINGS)
+    figures.compare("vtrace packets", "ms", small)
+    figures.compare("Ten times the packets", "ms", large, [medium], at_most=10)
 
 
 def fill_store(lab, model, count):

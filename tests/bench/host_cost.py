@@ -5,13 +5,15 @@ from contextlib import contextmanager
 from statistics import median
 
 from support.commands import wait_for
-from support.lab import Lab
+from support.lab import INSTANCES, Lab
 
 GUESTS = ["one", "two", "three"]
 # On one CPU, the time is that of the switches. On any, it is mostly that of waking an idle processor.
 WORKLOADS = {"one CPU": "taskset -c 0 perf bench sched pipe --loop 200000",
              "any CPU": "perf bench sched pipe --loop 50000"}
 BUDGET = 1.10
+# In an instance that nobody reads.
+FLOORS = {"sched_switch alone": 1, "the same, with tracing off": 0}
 
 # Every task's wait for a CPU, as a histogram.
 RUN_QUEUE_SCRIPT = """
@@ -63,6 +65,17 @@ def run_beside(lab, figures, name):
     peer.communicate()
 
 
+def add_floors(lab, figures):
+    instance = f"{INSTANCES}/bench-floor"
+    lab.sh(f"mkdir {instance}; cd {instance}; echo norecord-cmd >trace_options; echo sched_switch >set_event")
+    try:
+        for name, tracing_on in FLOORS.items():
+            lab.sh(f"echo {tracing_on} >{instance}/tracing_on")
+            run_workloads(lab, figures, name)
+    finally:
+        lab.run("rmdir", instance)
+
+
 def sessions(count):
     return "; ".join(f"vtracectl start --no-agent {guest}" for guest in GUESTS[:count])
 
@@ -73,7 +86,10 @@ def measure(figures, repeats):
             for name, setting_up in (("untraced", "true"), ("standing by", "vtracectl enable one --no-agent"),
                                      ("1 session", sessions(1)), ("3 sessions", sessions(3))):
                 run_after(lab, figures, name, setting_up)
+            add_floors(lab, figures)
 
+    for name in FLOORS:
+        figures.compare("The kernel's own share", "us", f"one CPU: {name}", ["one CPU: untraced"])
     figures.compare("The host, standing by for a boot", "us", "one CPU: standing by", ["one CPU: untraced"])
     for where in WORKLOADS:
         figures.compare("The host, recorded", "us", f"{where}: 1 session", [f"{where}: untraced"], at_most=BUDGET)
