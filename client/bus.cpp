@@ -150,16 +150,13 @@ Path Daemon::session(const std::string& name) {
 }
 
 Properties Daemon::properties(const Path& object, const std::string& interface) {
-    return {call<Values>(object, "org.freedesktop.DBus.Properties.GetAll", "org.vtrace1." + interface)};
+    return read_properties(
+        call<sdbus::MethodReply>(object, "org.freedesktop.DBus.Properties.GetAll", "org.vtrace1." + interface));
 }
 
 std::vector<Properties> Daemon::objects(const std::string& interface) {
-    std::vector<Properties> found;
-    for (auto& [path, interfaces] : call<std::map<Path, std::map<std::string, Values>>>(
-             root, "org.freedesktop.DBus.ObjectManager.GetManagedObjects")) {
-        if (auto entry = interfaces.extract("org.vtrace1." + interface)) found.push_back({std::move(entry.mapped())});
-    }
-    return found;
+    return read_objects(call<sdbus::MethodReply>(root, "org.freedesktop.DBus.ObjectManager.GetManagedObjects"),
+                        "org.vtrace1." + interface);
 }
 
 void Daemon::watch_sessions() {
@@ -168,9 +165,8 @@ void Daemon::watch_sessions() {
         "type='signal',sender='org.vtrace1',member='PropertiesChanged',path_namespace='/org/vtrace1/session'",
         [this](auto&& message) {
             std::string interface;
-            Values changed;
-            message >> interface >> changed;
-            for (auto& [name, value] : changed) sessions_[Path{message.getPath()}].values[name] = std::move(value);
+            message >> interface;
+            sessions_[Path{message.getPath()}].values.update(read_properties(message).values);
         }));
     matches_.push_back(dbus::add_match(
         *connection_, "type='signal',sender='org.freedesktop.DBus',member='NameOwnerChanged',arg0='org.vtrace1'",
@@ -200,8 +196,8 @@ const Properties& Daemon::watched(const Path& session) {
             Properties current = properties(session, "Session");
             const std::string state = current.get("State");
             dispatch();
-            if (state == "complete") known = current;
-            known.values.merge(current.values);
+            if (state != "complete") current.values.update(known.values);
+            known = std::move(current);
         } catch (const Error&) {
             dispatch();
             if (known.get("State") != "failed") throw;

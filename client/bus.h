@@ -5,6 +5,7 @@
 
 #include "client/invocation.h"
 #include "client/password_agent.h"
+#include "client/properties.h"
 #include "common/base/error.h"
 #include "common/base/process.h"
 #include "common/base/sdbus.h"
@@ -13,16 +14,6 @@ namespace vtrace::client {
 
 using Path = sdbus::ObjectPath;
 using Values = std::map<std::string, sdbus::Variant>;
-
-struct Properties {
-    Values values;
-
-    template <typename T = std::string>
-    [[nodiscard]] T get(const std::string& name) const {
-        const auto found = values.find(name);
-        return found == values.end() ? T{} : found->second.get<T>();
-    }
-};
 
 inline void set_option(Values& options, const std::string& name, const auto& value) {
     options[name] = sdbus::Variant{value};
@@ -62,7 +53,9 @@ public:
             static_cast<void>((message << ... << arguments));
             return message;
         });
-        if constexpr (!std::is_void_v<Result>) {
+        if constexpr (std::is_same_v<Result, sdbus::MethodReply>) {
+            return reply;
+        } else if constexpr (!std::is_void_v<Result>) {
             Result result;
             reply >> result;
             return result;

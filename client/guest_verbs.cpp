@@ -42,7 +42,7 @@ sdbus::UnixFd socket_file(const std::string& path) {
 Json lost_evidence(Daemon& daemon, const std::optional<std::string>& guest = {}) {
     Json all = Json::array();
     for (const auto& entry : daemon.properties(Daemon::root, "Manager")
-                                 .get<std::vector<sdbus::Struct<uint64_t, std::string, std::string>>>("LostEvidence")) {
+                                 .get<std::vector<std::tuple<uint64_t, std::string, std::string>>>("LostEvidence")) {
         if (!guest || std::get<1>(entry) == guest)
             all.push_back(
                 {{"usec", std::get<0>(entry)}, {"guest", std::get<1>(entry)}, {"message", std::get<2>(entry)}});

@@ -1,5 +1,6 @@
 client_dependencies = [common, cli11, sdbus, dependency('libsystemd')]
-client_bus = static_library('client-bus', files('bus.cpp', 'password_agent.cpp'), dependencies: client_dependencies)
+client_bus = static_library('client-bus', files('bus.cpp', 'password_agent.cpp', 'properties.cpp'),
+  dependencies: client_dependencies)
 
 top_sources = files('top.cpp', 'top_screen.cpp', 'top_table.cpp', 'top_view.cpp')
 vtracectl = executable('vtracectl', top_sources,

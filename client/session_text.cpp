@@ -101,9 +101,11 @@ std::string local_time(uint64_t usec) {
 }
 
 std::vector<Properties> sorted_sessions(Daemon& daemon) {
-    std::multimap<uint64_t, Properties> by_start;
-    for (Properties& session : daemon.objects("Session"))
-        by_start.emplace(session.get<uint64_t>("StartedUSec"), std::move(session));
+    std::map<std::pair<uint64_t, std::string>, Properties> by_start;
+    for (Properties& session : daemon.objects("Session")) {
+        std::pair key{session.get<uint64_t>("StartedUSec"), session.get("Id")};
+        by_start.emplace(std::move(key), std::move(session));
+    }
     std::vector<Properties> sessions;
     sessions.reserve(by_start.size());
     for (auto& [started, session] : by_start) sessions.push_back(std::move(session));

@@ -33,8 +33,8 @@ int unwatch(const Invocation& call) {
 
 Json watches_json(Daemon& daemon) {
     Json all = Json::array();
-    for (Values& values : daemon.properties(Daemon::root, "Watcher").get<std::vector<Values>>("Watches")) {
-        const Properties entry{std::move(values)};
+    for (nlohmann::json& values : daemon.properties(Daemon::root, "Watcher").get<nlohmann::json>("Watches")) {
+        const Properties entry = {.values = std::move(values)};
         all.push_back({{"guest", entry.get("Guest").empty() ? Json() : Json(entry.get("Guest"))},
                        {"watched", entry.get<bool>("Watched")},
                        {"stall_usec", entry.get<uint64_t>("StallUSec")},
@@ -60,7 +60,7 @@ void print_watches(const Json& watches) {
 }
 
 Json verdict_json(const Properties& session) {
-    const Properties verdict{session.get<Values>("Verdict")};
+    const Properties verdict = {.values = session.get<nlohmann::json>("Verdict")};
     if (verdict.values.empty()) return {};
     const auto pid = verdict.get<uint32_t>("CulpritPID");
     const Json culprit{
@@ -75,7 +75,7 @@ Json verdict_json(const Properties& session) {
 }
 
 std::string verdict_text(const Properties& session) {
-    const Properties verdict{session.get<Values>("Verdict")};
+    const Properties verdict = {.values = session.get<nlohmann::json>("Verdict")};
     if (verdict.values.empty()) return {};
     if (verdict.get("Trigger") == "crashed") return "crashed";
     const std::string culprit = verdict.get("Culprit");

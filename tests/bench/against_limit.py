@@ -155,7 +155,8 @@ def measure(figures, repeats):
     try:
         lab.sh("labctl define real --memory 1024; virsh start real; in-guest real true; vtracectl events real")
         for _ in range(repeats):
-            start_and_stop(lab, figures, "real")
+            for _ in range(5):
+                start_and_stop(lab, figures, "real")
             real_stream(lab, figures, "real")
         lab.run("labctl", "remove", "real")
         for _ in range(repeats):
@@ -171,6 +172,8 @@ def measure(figures, repeats):
     figures.compare("Start of an emulated guest", "s", "start: real guest", at_most=1)
     figures.compare("Its stop", "s", "stop: real guest", at_most=1)
     figures.compare("Its clock's stated error", "us", "round-trip error", at_most=20)
+    figures.add("round-trip error at worst", max(figures.samples["round-trip error"]))
+    figures.compare("The same, at worst", "us", "round-trip error at worst", at_most=20)
     figures.compare("Its stream, draining a full ring", "MB/s", "stream: vtrace", ["stream: bare port"], at_least=0.9)
     figures.compare("Ingest from a native sender", "MB/s", "ingest: 1 guest", ["ingest: bare splice loop"],
                     at_least=0.95)

@@ -96,6 +96,7 @@ def add_idle_run(figures, tool, _times, file, *_):
         figures.add(f"idle share, {name}: {tool}", 100 * len(own) / max(len(chosen), 1))
     figures.add(f"idle events, whole: {tool}", len(events))
     figures.add(f"idle events, steady: {tool}", len(steady))
+    figures.add(f"idle rate: {tool}", len(own) / 3)
 
 
 def first_start(lab, figures):
@@ -103,6 +104,9 @@ def first_start(lab, figures):
     lab.sh("labctl restart vtraced")
     times, *_ = with_vtrace(lab, ["sched"], "true")
     figures.add("first start: vtrace", times["recording"] - times["began"])
+    lab.sh("rm -r /var/lib/vtrace/symbols/*-*")
+    times, *_ = with_vtrace(lab, ["sched"], "true")
+    figures.add("first start of a boot: vtrace", times["recording"] - times["began"])
 
 
 def add_shares_of_cost(lab, figures, name, events, workload):
@@ -174,6 +178,8 @@ def measure(figures, repeats, lab_name):
 
     figures.compare("Command to recording", "s", *of_peers("start"), at_most=0.25)
     figures.compare("The first, hot-plugging start", "s", "first start: vtrace", ["start: vtrace"], at_most=2)
+    figures.compare("The first after a guest's boot, with channels", "s", "first start of a boot: vtrace",
+                    ["start: vtrace"], at_most=2)
     figures.compare("End of the workload to finished files", "s", *of_peers("finish"), at_most=0.25)
     figures.compare("Start and finish together", "s", *of_peers("start and finish"), at_most=0.05)
     figures.compare("The files of a 2 s recording", "MB", "short files: vtrace", ["short files: trace-cmd"],
@@ -192,6 +198,7 @@ def measure(figures, repeats, lab_name):
         figures.compare("The same, over unread rings on both sides", "s", ours,
                         [f"{name}: unread rings in guest and host"])
         figures.compare("The same, over trace-cmd", "s", ours, [f"{name}: {peer}" for peer in peers])
+    figures.compare("The tracer's events in an idle guest", "a second", "idle rate: vtrace", at_most=0)
     for span, title in (("whole", "from start to stop"), ("steady", "in the middle 3 s")):
         figures.compare(f"The tracer's share of an idle guest's events, {title}", "%", f"idle share, {span}: vtrace",
                         [f"idle share, {span}: trace-cmd"], at_most=1)
