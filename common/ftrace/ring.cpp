@@ -7,6 +7,7 @@
 
 #include "common/base/error.h"
 #include "common/base/text.h"
+#include "common/format/ring_stats.h"
 
 namespace vtrace::ftrace {
 
@@ -55,15 +56,7 @@ Ring::PagesRead Ring::read_pages(std::span<char> room) {
 
 uint64_t Ring::lost_events() {
     if (!std::exchange(may_have_lost_, false)) return lost_;
-    const std::string stats = try_read_file(directory_ / "stats").value_or("");
-    uint64_t lost = 0;
-    for (const std::string_view line : split(stats, "\n")) {
-        if (line.starts_with("overrun:") || line.starts_with("commit overrun:") ||
-            line.starts_with("dropped events:")) {
-            lost += to_number<uint64_t>(trim(line.substr(line.find(':') + 1))).value_or(0);
-        }
-    }
-    return lost_ = std::max(lost_, lost);
+    return lost_ = std::max(lost_, RingStats{}.add(try_read_file(directory_ / "stats").value_or("")).lost());
 }
 
 std::vector<Ring> open_rings(const fs::path& buffer_directory, PageGeometry geometry) {

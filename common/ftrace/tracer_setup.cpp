@@ -8,6 +8,7 @@
 #include "common/base/error.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
+#include "common/format/ring_stats.h"
 #include "common/ftrace/event_pattern.h"
 #include "common/ftrace/metadata.h"
 #include "common/ftrace/packet_probes.h"
@@ -54,13 +55,8 @@ void require_unused_name(std::string_view name, std::string_view available) {
 uint64_t events_on_busiest_cpu(const fs::path& instance) {
     uint64_t most = 0;
     for (const auto& cpu : fs::directory_iterator{instance / "per_cpu"}) {
-        const std::string stats = try_read_file(cpu.path() / "stats").value_or("");
-        uint64_t events = 0;
-        for (const std::string_view line : split(stats, "\n")) {
-            if (line.starts_with("entries:") || line.starts_with("overrun:"))
-                events += to_number<uint64_t>(trim(line.substr(line.find(':') + 1))).value_or(0);
-        }
-        most = std::max(most, events);
+        const RingStats stats = RingStats{}.add(try_read_file(cpu.path() / "stats").value_or(""));
+        most = std::max(most, stats.recorded + stats.overwritten);
     }
     return most;
 }

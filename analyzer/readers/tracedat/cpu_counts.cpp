@@ -2,31 +2,23 @@
 
 #include "analyzer/readers/tracedat/page_cursor.h"
 #include "common/base/text.h"
+#include "common/format/ring_stats.h"
 
 namespace vtrace::tracedat {
 namespace {
 
-struct Counts {
-    uint64_t recorded = 0;     // read from the ring buffer, or still in it
-    uint64_t overwritten = 0;  // the kernel marks the next page that is read
-    uint64_t dropped = 0;      // for lack of room; nothing marks these
-};
-
 // By buffer and CPU. The counts of a named buffer follow a line with its name.
-std::map<File::BufferCpu, Counts> counts_in(const Container& container) {
-    std::map<File::BufferCpu, Counts> all;
+std::map<File::BufferCpu, RingStats> counts_in(const Container& container) {
+    std::map<File::BufferCpu, RingStats> all;
     File::BufferCpu place;
     for (const auto& [id, payload] : container.options) {
         if (id != Option::cpu_stat) continue;
         for (const std::string_view line : split(std::string_view{payload}.substr(0, payload.find('\0')), "\n")) {
             const std::string_view key = line.substr(0, line.find(':'));
             const std::string_view value = trim(line.substr(std::min(key.size() + 1, line.size())));
-            const uint64_t number = to_number<uint64_t>(value).value_or(0);
             if (key == "Buffer") place.first = value;
-            if (key == "CPU") place.second = number;
-            if (key == "entries" || key == "read events") all[place].recorded += number;
-            if (key == "overrun") all[place].overwritten += number;
-            if (key == "commit overrun" || key == "dropped events") all[place].dropped += number;
+            if (key == "CPU") place.second = to_number<uint32_t>(value).value_or(0);
+            if (key != "Buffer") all[place].add(line);
         }
     }
     return all;
@@ -36,7 +28,7 @@ std::map<File::BufferCpu, Counts> counts_in(const Container& container) {
 
 uint64_t counted_losses(const Container& container) {
     uint64_t lost = 0;
-    for (const auto& [place, counts] : counts_in(container)) lost += counts.overwritten + counts.dropped;
+    for (const auto& [place, counts] : counts_in(container)) lost += counts.lost();
     return lost;
 }
 
