@@ -25,7 +25,7 @@ test_sanitize() {
     configure "$threads" -Db_sanitize=thread "${quick[@]}"
     compile "$threads" daemon/vtraced
     build_for_lab flat
-    compile "$build" tests/lab/pidfd.so
+    compile "$build" tests/lab/pidfd.so tests/synthetic/make-session
     run_pytest -m sanitized "$@"
 }
 

@@ -1,5 +1,7 @@
 #include "analyzer/events/trace.h"
 
+#include <mutex>
+
 namespace vtrace {
 
 const EventType* Trace::find_type(std::string_view name) const {
@@ -10,6 +12,8 @@ const EventType* Trace::find_type(std::string_view name) const {
 
 void Trace::add_problem(std::string sentence) {
     constexpr size_t most = 20;
+    static std::mutex adding;
+    const std::scoped_lock lock{adding};
     if (problems_.size() > most || std::ranges::count(problems_, sentence) > 0) return;
     problems_.push_back(problems_.size() < most ? std::move(sentence) : "There is further damage.");
 }

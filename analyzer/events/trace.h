@@ -37,14 +37,15 @@ public:
     // From now on find_type() knows only these, by their index.
     void hide_types_except(std::vector<bool> shown) { shown_ = std::move(shown); }
 
-    // Notes, once, a sentence about something that could not be read.
+    // Notes, once, a sentence about something that could not be read. Any thread may.
     void add_problem(std::string sentence);
     [[nodiscard]] const std::vector<std::string>& problems() const { return problems_; }
 
     TaskNames tasks;  // the event stream keeps these up to date
     uint32_t cpu_count = 0;
     TimeBase time_base = TimeBase::nanoseconds;
-    std::string uname;  // "Linux NODE RELEASE MACHINE", or empty
+    bool may_read_ahead = false;  // its cursors touch nothing that changes, and so can run on another thread
+    std::string uname;            // "Linux NODE RELEASE MACHINE", or empty
 
 protected:
     const EventType& add_type(EventType type);

@@ -2,72 +2,44 @@
 
 #include <utility>
 
+#include "analyzer/stream/read_ahead.h"
+
 namespace vtrace {
+namespace {
 
-EventStream::EventStream(const std::vector<Trace*>& traces) : open_sources_(traces.size()) {
-    for (uint32_t machine = 0; machine < traces.size(); ++machine) {
-        namers_.emplace_back(traces[machine]);
-        if (traces[machine]) add_sources(traces[machine]->cursors(), machine);
+// So few are not worth a thread, nor the copying.
+constexpr uint64_t few_events = 100'000;
+
+}  // namespace
+
+EventStream::EventStream(const std::vector<Trace*>& traces) {
+    for (Trace* trace : traces) {
+        namers_.emplace_back(trace);
+        merge_.add_machine(trace ? trace->cursors() : std::vector<std::unique_ptr<Cursor>>{});
     }
-    std::sort(heap_.begin(), heap_.end());
+    if (std::ranges::all_of(traces, [](const Trace* trace) { return !trace || trace->may_read_ahead; }))
+        until_ahead_ = few_events;
 }
 
-EventStream::EventStream(Trace& trace, std::vector<std::unique_ptr<Cursor>> cursors) : open_sources_(1) {
+EventStream::EventStream(Trace& trace, std::vector<std::unique_ptr<Cursor>> cursors) {
     namers_.emplace_back(&trace);
-    add_sources(std::move(cursors), 0);
-    std::sort(heap_.begin(), heap_.end());
+    merge_.add_machine(std::move(cursors));
 }
 
-void EventStream::add_sources(std::vector<std::unique_ptr<Cursor>> cursors, uint32_t machine) {
-    const size_t first = sources_.size();
-    Time start = end_of_time;
-    for (auto& cursor : cursors) {
-        Event event{.machine = machine};
-        if (!cursor->next(event)) continue;
-        start = std::min(start, event.time == Loss::from_the_start ? Loss::of(event).until : event.time);
-        sources_.push_back({std::move(cursor), event});
-    }
-    // With nothing but losses, there is no time at which to put them.
-    if (start == end_of_time) sources_.resize(first);
-    open_sources_[machine] = sources_.size() - first;
-    for (size_t index = first; index < sources_.size(); ++index) {
-        Time& time = sources_[index].event.time;
-        time = std::max(time, start);
-        heap_.push_back({time, index});
-    }
-}
+EventStream::~EventStream() = default;
 
-void EventStream::advance_first() {
-    Head moved = heap_.front();
-    if (CpuSource& source = sources_[moved.source]; source.cursor->next(source.event)) {
-        moved.time = source.event.time;
-    } else {
-        source.cursor.reset();
-        --open_sources_[source.event.machine];
-        moved = heap_.back();
-        heap_.pop_back();
-        if (heap_.empty()) return;
-    }
-    // One sift in place of a pop and a push: the same CPU often stays in front.
-    size_t at = 0;
-    for (size_t child = 1; child < heap_.size(); child = 2 * at + 1) {
-        if (child + 1 < heap_.size() && heap_[child + 1] < heap_[child]) ++child;
-        if (moved < heap_[child]) break;
-        heap_[at] = heap_[child];
-        at = child;
-    }
-    heap_[at] = moved;
+bool EventStream::has_more(uint32_t machine) const {
+    return ahead_ ? ahead_->has_more(machine) : merge_.has_more(machine);
 }
 
 const Event* EventStream::next() {
-    if (std::exchange(renamed_task_, no_task) != no_task) namers_[latest().machine].finish_rename();
-    if (started_ && !heap_.empty()) advance_first();
-    started_ = true;
-    if (heap_.empty()) return nullptr;
-
-    const Event& event = latest();
-    renamed_task_ = namers_[event.machine].feed(event);
-    return &event;
+    if (std::exchange(renamed_task_, no_task) != no_task) namers_[latest_machine_].finish_rename();
+    if (until_ahead_-- == 0) ahead_ = std::make_unique<ReadAhead>(std::move(merge_), latest_machine_);
+    const Event* event = ahead_ ? ahead_->next() : merge_.next();
+    if (!event) return nullptr;
+    latest_machine_ = event->machine;
+    renamed_task_ = namers_[latest_machine_].feed(*event);
+    return event;
 }
 
 }  // namespace vtrace

@@ -1,9 +1,12 @@
-// The one merged stream that feeds every analysis and export. It holds a few pages for each CPU and nothing more.
+// The one merged stream that feeds every analysis and export. It keeps the traces' task names up to date.
 #pragma once
 
+#include "analyzer/stream/event_merge.h"
 #include "analyzer/stream/task_namer.h"
 
 namespace vtrace {
+
+class ReadAhead;
 
 class EventStream {
 public:
@@ -11,38 +14,23 @@ public:
     explicit EventStream(const std::vector<Trace*>& traces);
     // Only some of one trace's cursors.
     EventStream(Trace& trace, std::vector<std::unique_ptr<Cursor>> cursors);
+    EventStream(const EventStream&) = delete;
+    EventStream& operator=(const EventStream&) = delete;
+    ~EventStream();
 
-    // The next event in time, or null. Equal times go to the earlier trace, then the lower CPU, as in trace-cmd.
+    // As those of EventMerge.
     const Event* next();
-    // Whether the latest event, or one yet to come, is this machine's.
-    [[nodiscard]] bool has_more(uint32_t machine) const { return open_sources_[machine] > 0; }
+    [[nodiscard]] bool has_more(uint32_t machine) const;
     // The task whose name the latest event changes, or `no_task`. It has its old name until the next event is read.
     [[nodiscard]] int32_t renamed_task() const { return renamed_task_; }
 
 private:
-    struct CpuSource {
-        std::unique_ptr<Cursor> cursor;
-        Event event;
-    };
-    struct Head {
-        Time time;
-        size_t source;
-
-        bool operator<(const Head& other) const {
-            return time != other.time ? time < other.time : source < other.source;
-        }
-    };
-
-    void add_sources(std::vector<std::unique_ptr<Cursor>> cursors, uint32_t machine);
-    void advance_first();
-    [[nodiscard]] const Event& latest() const { return sources_[heap_.front().source].event; }
-
-    std::vector<TaskNamer> namers_;  // by machine
-    std::vector<CpuSource> sources_;
-    std::vector<size_t> open_sources_;  // by machine
-    std::vector<Head> heap_;
+    EventMerge merge_;
+    std::unique_ptr<ReadAhead> ahead_;   // takes over the merge
+    uint64_t until_ahead_ = UINT64_MAX;  // events
+    std::vector<TaskNamer> namers_;      // by machine
+    uint32_t latest_machine_ = 0;
     int32_t renamed_task_ = no_task;
-    bool started_ = false;
 };
 
 }  // namespace vtrace

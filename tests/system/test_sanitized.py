@@ -8,6 +8,7 @@ import xml.etree.ElementTree as ElementTree
 
 import pytest
 
+from support.analyzer import make_session
 from support.commands import BUILD, ROOT, run, wait_for
 from support.guest_agent import start_guest_agent
 from support.peer import Peer
@@ -124,6 +125,9 @@ def analyse_in_every_way(lab, vtrace, directory):
     vtrace("merge", "--host", pair / "trace.dat", "--guest", pair / "trace-g1.dat", "-o", out / "m")
     vtrace("why", pair, "--task", "sh")
     vtrace("diff", directory, out / "m")
+    # Long enough to be read on a second thread.
+    long = make_session(out / "long", 150_000, "--compress", "--lossy")
+    vtrace("diff", long, long)
     # A verb fails where the recording lacks its events, which is a path too.
     for verb in sorted(vtrace.unused):
         for session in (directory, out / "m"):

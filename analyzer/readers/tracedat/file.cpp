@@ -34,6 +34,7 @@ void File::guarded(std::string_view part, auto read) {
 }
 
 File::File(const fs::path& path) : container{path} {
+    may_read_ahead = true;
     for (const std::string& problem : container.problems) add_problem(problem);
     unknown_ = &add_type({"vtrace", "unknown", {{.name = "id", .size = 2, .order = container.geometry.order}}});
     guarded("the page layout", [&] { read_page_layout(); });

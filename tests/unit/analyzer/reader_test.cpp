@@ -44,6 +44,32 @@ protected:
     std::vector<std::string> intact;
 };
 
+TEST_F(Reader, ReadingAheadGivesTheSameEventsAndTheSameEnds) {
+    TraceFile& early = recording.add_guest("early", {1000});
+    TraceFile& late = recording.add_guest("late", {1001});
+    for (uint64_t time = 1000; time < 101'000; ++time) {
+        host.wake(time % 2, time, 1, {"sh", static_cast<int32_t>(time)}, 0);
+        if (time < 70'000) early.wake(0, time, 1, {"sh", 2}, 0);
+        if (time > 90'000) late.wake(0, time + 5, 1, {"sh", 3}, 0);
+    }
+    const auto read = [this](bool ahead) {
+        for (const Machine& machine : open().machines) machine.trace->may_read_ahead = ahead;
+        std::vector<std::tuple<Time, uint32_t, std::string, bool, bool, bool>> seen;
+        EventStream stream = session->events();
+        while (const Event* event = stream.next()) {
+            seen.emplace_back(event->time, event->machine, event->data, stream.has_more(0), stream.has_more(1),
+                              stream.has_more(2));
+        }
+        EXPECT_FALSE(stream.next() || stream.has_more(0) || stream.has_more(1) || stream.has_more(2));
+        return seen;
+    };
+
+    const auto plain = read(false);
+
+    EXPECT_EQ(plain.size(), 179'999U);
+    EXPECT_TRUE(read(true) == plain);
+}
+
 TEST_F(Reader, APageWithABadLengthCostsOnlyThatPage) {
     record();
     overwrite(first_page + 3 * 4096 + 8, 1 << 20);
