@@ -296,7 +296,7 @@ epoch at *begin_ns*), utc_offset_s and approximate.
 	kernel_stack, a list of functions).
 
 *check*
-	guests: name, verdict, method, error_ns, placed, misplaced, unjudged,
+	guests: name, verdict, method, error_ns, unbounded_ns (if any), placed, misplaced, unjudged,
 	worst_ns (how far an event is misplaced at most), and
 	feasible_shift_ns as [low, high] or null.
 

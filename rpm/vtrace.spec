@@ -7,7 +7,7 @@
 %global __requires_exclude ^libbabeltrace2[.]so
 
 Name:           vtrace
-Version:        0.2.0
+Version:        0.3.0
 Release:        1%{?dist}
 Summary:        Record a host and its virtual machines on one timeline
 License:        MIT
