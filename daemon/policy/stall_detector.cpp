@@ -7,42 +7,44 @@ namespace vtrace::daemon {
 void StallDetector::follow(const std::map<int32_t, Owner>& threads) {
     std::erase_if(vcpus_, [&](const auto& entry) {
         const auto found = threads.find(entry.first);
-        return found == threads.end() || found->second != entry.second.owner;
+        return found == threads.end() || found->second != entry.second.vcpu.owner;
     });
-    for (const auto& [tid, owner] : threads) vcpus_.try_emplace(tid, Vcpu{owner});
+    for (const auto& [tid, owner] : threads) vcpus_.try_emplace(tid, Followed{{owner}});
 }
 
 void StallDetector::add(std::span<const ThreadEvent> events) {
+    const ThreadEvent* latest = nullptr;
     for (const ThreadEvent& event : events) {
         if (event.kind == ThreadEvent::events_lost) lost_until_ = std::max(lost_until_, event.time);
-        if (!vcpus_.contains(event.tid)) continue;
         // Nearly all of a busy vCPU's events are entries into the guest, and only the first of a run says anything.
-        const bool repeats = event.kind == ThreadEvent::left_vmm && !pending_.empty() &&
-                             pending_.back().tid == event.tid && pending_.back().kind == event.kind &&
-                             &event != events.data();
-        if (!repeats) pending_.push_back({event.time, event.tid, event.kind});
+        if (event.kind == ThreadEvent::left_vmm && latest && latest->tid == event.tid && latest->kind == event.kind)
+            continue;
+        latest = &event;
+        if (const auto known = vcpus_.find(event.tid); known != vcpus_.end())
+            known->second.pending.push_back({event.time, event.tid, event.kind});
     }
 }
 
 std::vector<Stall> StallDetector::advance(uint64_t until) {
-    // The end of any wait may be among the lost events.
-    if (const uint64_t lost_until = std::exchange(lost_until_, 0); lost_until > 0) {
-        std::erase_if(pending_, [&](const ThreadEvent& event) { return event.time < lost_until; });
-        for (auto& [tid, vcpu] : vcpus_) vcpu = {vcpu.owner};
-    }
-    std::ranges::stable_sort(pending_, {}, &ThreadEvent::time);
-    const auto later = std::ranges::upper_bound(pending_, until, {}, &ThreadEvent::time);
+    const uint64_t lost_until = std::exchange(lost_until_, 0);
     std::vector<Stall> found;
-    for (auto event = pending_.begin(); event != later; ++event) apply(*event, found);
-    pending_.erase(pending_.begin(), later);
-    for (const auto& [tid, vcpu] : vcpus_) report(vcpu, until, false, found);
+    for (auto& [tid, followed] : vcpus_) {
+        auto& [vcpu, pending] = followed;
+        // The end of any wait may be among the lost events.
+        if (lost_until > 0) vcpu = {vcpu.owner};
+        if (!std::ranges::is_sorted(pending, {}, &ThreadEvent::time))
+            std::ranges::stable_sort(pending, {}, &ThreadEvent::time);
+        const auto later = std::ranges::upper_bound(pending, until, {}, &ThreadEvent::time);
+        const auto first = std::ranges::lower_bound(pending, lost_until, {}, &ThreadEvent::time);
+        for (auto event = first; event < later; ++event) apply(vcpu, *event, found);
+        pending.erase(pending.begin(), std::max(first, later));
+        report(vcpu, until, false, found);
+    }
+    std::ranges::stable_sort(found, {}, &Stall::end_ns);
     return found;
 }
 
-void StallDetector::apply(const ThreadEvent& event, std::vector<Stall>& found) {
-    const auto known = vcpus_.find(event.tid);
-    if (known == vcpus_.end()) return;
-    Vcpu& vcpu = known->second;
+void StallDetector::apply(Vcpu& vcpu, const ThreadEvent& event, std::vector<Stall>& found) const {
     // A thread is often woken before it has gone to sleep.
     if (event.kind == ThreadEvent::woken && (vcpu.on_cpu || vcpu.stall == Stall::Kind::ready)) {
         vcpu.was_woken_on_cpu = vcpu.on_cpu;

@@ -58,14 +58,17 @@ private:
         std::optional<Stall::Kind> stall;
         uint64_t since = 0;
     };
+    struct Followed {
+        Vcpu vcpu;
+        std::vector<ThreadEvent> pending;  // sorting each thread's is far less work than sorting all
+    };
 
-    void apply(const ThreadEvent& event, std::vector<Stall>& found);
+    void apply(Vcpu& vcpu, const ThreadEvent& event, std::vector<Stall>& found) const;
     void report(const Vcpu& vcpu, uint64_t end, bool is_over, std::vector<Stall>& found) const;
 
     HostClock clock_;
     int64_t shortest_ns_;
-    std::unordered_map<int32_t, Vcpu> vcpus_;
-    std::vector<ThreadEvent> pending_;
+    std::unordered_map<int32_t, Followed> vcpus_;
     uint64_t lost_until_ = 0;  // 0 unless events were lost since the last advance()
 };
 
