@@ -180,8 +180,9 @@ size_t Stream::take_pages(size_t index, std::span<char> room) {
         wanted -= read.size;
     }
     if (!own_turns_) return read.size;
-    // Packed anew, each page and the held switch make two pages at most.
-    if (read.caught_up && read.size <= quiet_pages * page_size && 2 * read.size + page_size <= room.size())
+    // The turns in which the last probes were answered stay, as evidence of an emulated clock. Packed anew, each page
+    // and the held switch make two pages at most.
+    if (!stopped_ && read.caught_up && read.size <= quiet_pages * page_size && 2 * read.size + page_size <= room.size())
         return own_turns_->thin_out(ring.cpu(), {room.data(), read.size}).copy(room.data(), room.size());
     const std::string held = own_turns_->release(ring.cpu());
     if (!held.empty()) std::memmove(&room[held.size()], room.data(), read.size);
