@@ -13,7 +13,9 @@ STORES = [300, 3000]
 MERGE = "merge --host {session}/trace.dat --guest {session}/trace-guest1.dat -o {out}"
 ANALYSES = ["report", "report --json", "vcpus", "exits", "disks", "why --task postgres", "host", "check",
             "print", "print --json", "diff {session}", "export -o {out}.html", "export -o {out}.pftrace",
-            "export -o {out}.ctf", "export --only guest1 -o {out}.html", MERGE, MERGE + " --clock infer"]
+            "export -o {out}.ctf", "export --only guest1 -o {out}.html", MERGE]
+# Synthetic guests never halt, so that in a longer recording too many shifts almost fit.
+INFERRED = [300_000, 3_000_000]
 PINGS = [500, 5000, 50_000]
 QUERIES = ["vtracectl list", "vtracectl status", "vtracectl status guest1", "vtracectl sessions",
            "vtracectl sessions --json", "vtracectl metrics", "vtracectl events guest1", "vtrace report guest1",
@@ -42,7 +44,10 @@ def analyzer(figures, repeats):
         sessions = {events: synthetic(Path(scratch, str(events)), events) for events in EVENTS}
         crowds = {factor: synthetic(Path(scratch, f"x{factor}"), 1_000_000, "--overcommit", factor)
                   for factor in (4, 32)}
+        unaligned = {events: synthetic(Path(scratch, f"u{events}"), events) for events in INFERRED}
         for _ in range(repeats):
+            for events, session in unaligned.items():
+                add_analysis(figures, f"merge --clock infer: {events} events", session, MERGE + " --clock infer")
             for words in ANALYSES:
                 for events, session in sessions.items():
                     add_analysis(figures, f"{words}: {events} events", session, words)
@@ -52,6 +57,8 @@ def analyzer(figures, repeats):
         small, medium, large = (f"{words}: {events} events" for events in EVENTS)
         figures.compare(f"vtrace {words}", "ms", small)
         figures.compare("Ten times the events", "ms", large, [medium], at_most=10)
+    few, many = (f"merge --clock infer: {events} events" for events in INFERRED)
+    figures.compare("Ten times the events", "ms", many, [few], at_most=10)
     figures.compare("Eight times the overcommit", "ms", "report: 32 vCPUs on each CPU",
                     ["report: 4 vCPUs on each CPU"], at_most=8)
 
