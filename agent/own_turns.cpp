@@ -1,5 +1,8 @@
 #include "agent/own_turns.h"
 
+#include <algorithm>
+#include <array>
+
 #include "common/format/page_records.h"
 
 namespace vtrace::agent {
@@ -10,6 +13,8 @@ constexpr size_t flags_offset = 2;
 constexpr size_t pid_offset = 4;
 constexpr uint8_t in_hard_irq_softirq_or_nmi = 0x58;
 constexpr int32_t idle_task = 0;
+// Not a lock's contention or a disk's request, for instance: without its end, that would seem to last for ever.
+constexpr std::array<std::string_view, 4> routine_systems{"raw_syscalls", "syscalls", "kmem", "timer"};
 
 int id_of(std::string_view event) { return load<uint16_t>(event.data(), std::endian::native); }
 
@@ -22,8 +27,11 @@ bool has_pid_at(std::string_view event, size_t offset, int32_t pid) {
 OwnTurns::OwnTurns(const std::vector<std::string>& formats, PageGeometry geometry, int32_t self)
     : geometry_{geometry}, self_{self} {
     for (const std::string& format : formats) {
-        if (!format.starts_with("sched\n")) continue;
-        if (format.starts_with("sched\nname: sched_switch\n")) {
+        const std::string_view system = std::string_view{format}.substr(0, format.find('\n'));
+        if (system != "sched") {
+            if (std::ranges::count(routine_systems, system) > 0)
+                routine_.insert(find_layout(format, {}).value_or(EventLayout{}).id);
+        } else if (format.starts_with("sched\nname: sched_switch\n")) {
             switch_ = find_layout(format, {"prev_pid", "next_pid"}).value_or(EventLayout{});
         } else if (const auto layout = find_layout(format, {"pid"})) {
             subject_offsets_[layout->id] = layout->offsets[0];
@@ -38,10 +46,10 @@ bool OwnTurns::is_switch(std::string_view event, int32_t from, int32_t to) const
 
 // What an interrupt does while the agent runs is the guest's business, and so is the waking of another task.
 bool OwnTurns::is_own(std::string_view event) const {
-    if (id_of(event) == switch_.id) return false;
     if (const auto subject = subject_offsets_.find(id_of(event)); subject != subject_offsets_.end())
         return has_pid_at(event, subject->second, self_);
-    return has_pid_at(event, pid_offset, self_) && (event[flags_offset] & in_hard_irq_softirq_or_nmi) == 0;
+    return routine_.contains(id_of(event)) && has_pid_at(event, pid_offset, self_) &&
+           (event[flags_offset] & in_hard_irq_softirq_or_nmi) == 0;
 }
 
 void OwnTurns::release_into(PageBuilder& builder, uint32_t cpu) {

@@ -7,6 +7,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "common/format/event_layout.h"
@@ -38,6 +39,7 @@ private:
     int32_t self_;
     EventLayout switch_;
     std::map<int, size_t> subject_offsets_;  // of the scheduler's events that are about a task, by their id
+    std::set<int> routine_;                  // the ids of the other events that the agent causes in every turn
     std::map<uint32_t, Held> held_;          // by CPU
 };
 

@@ -27,10 +27,10 @@ it sends its last events and exits.
 
 So that a crash loses little, it sends what has been recorded twice a second.
 Where a CPU has recorded no more than four pages in that time, the agent leaves
-out its own events. The switches to and from it stay unless it had that CPU
-between two idle times, and nothing else happened there meanwhile. Nothing is
-left out of the last half second, with a tracer, stacks or kprobes, or if the
-agent runs in a PID namespace of its own.
+out its own wake-ups, system calls, allocations and timers. The switches to and
+from it go too if it had that CPU between two idle times, and nothing else
+happened there meanwhile. Nothing is left out of the last half second, with a
+tracer, stacks or kprobes, or if the agent runs in a PID namespace of its own.
 
 Tracers and stacks are part of that instance, and probes are in the event group
 _vtrace_vtrace_. When the agent starts, it removes those that a killed one has left.

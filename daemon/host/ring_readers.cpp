@@ -26,8 +26,7 @@ bool RingReaders::drain(std::span<ftrace::Ring* const> rings, uint64_t ring_byte
         if (working >= threads || round.next >= rings.size() || SteadyClock::now() - began < working * work_of_a_thread)
             return;
         if (working == readers_.size()) readers_.push_back({unused_decoder_});
-        helpers.push_back(std::async(std::launch::async,
-                                     [this, &round, &reader = readers_[working]] { read(reader, round, [] {}); }));
+        helpers.push_back(std::async([this, &round, &reader = readers_[working]] { read(reader, round, [] {}); }));
     });
     for (std::future<void>& helper : helpers) helper.get();
     return round.found;

@@ -10,9 +10,9 @@ import pytest
 
 from support.commands import BUILD, ROOT, run, wait_for
 from support.lab import LAB
-from support.recorder import (GUEST_INSTANCE, MIB, assert_placed_by_round_trips, assert_records, channel_names,
-                              daemon_directory, memory_bytes, numbered, own_instances, sealed, unplug_channels,
-                              write_markers)
+from support.recorder import (GUEST_INSTANCE, MIB, assert_placed_by_round_trips, assert_records, await_on_disk,
+                              channel_names, daemon_directory, memory_bytes, numbered, own_instances, sealed,
+                              unplug_channels, write_markers)
 from support.traces import markers, options, report, vcpu_threads
 
 
@@ -223,20 +223,20 @@ def test_a_marker_file_held_open_does_not_block_the_next_recording(lab):
 
 
 def test_the_agent_shows_in_an_idle_guest_only_where_it_met_other_work(lab):
-    def agents_turns():
-        return int(lab.in_guest("guest1", "cat /proc/$(agentctl pid)/schedstat").split()[2])
-
     agent = lab.in_guest("guest1", "agentctl pid")
-    lab.start("guest1", "--events", "sched")
-    before = agents_turns()
-    lab.in_guest("guest1", "sleep 2")
-    wait_for(lambda: agents_turns() > before + 6, "the agent to run")
+    session = lab.start("guest1", "--events", "sched")
+    lab.in_guest("guest1", f"""for edge in begins ends; do
+            sleep 1.5; read _ _ turns </proc/{agent}/schedstat; echo idling $edge $turns >{GUEST_INSTANCE}/trace_marker
+        done; sleep 1.5""")
+    await_on_disk(lab, session, "idling ends")
     events = lab.stop("guest1").events(raw=True)
 
+    begin, end = (event for event in events if "idling" in event.text)
+    assert int(end.text.split()[-1]) > int(begin.text.split()[-1])
+    events = [event for event in events if begin.time < event.time < end.time]
+    assert not [event for event in events if event.name != "sched_switch" and f" pid={agent} " in event.text]
     for cpu in (0, 1):
-        here = [event for event in events if event.cpu == cpu]
-        changes = [re.findall(r"(?:prev|next)_pid=(\d+)", event.text) for event in here]
+        changes = [re.findall(r"(?:prev|next)_pid=(\d+)", event.text) for event in events if event.cpu == cpu]
         switches = [change for change in changes if change]
         assert [change[0] for change in switches[1:]] == [change[1] for change in switches[:-1]]
         assert (["0", agent], [agent, "0"]) not in zip(changes, changes[1:])
-    assert not [event for event in events if event.name != "sched_switch" and f" pid={agent} " in event.text]

@@ -183,8 +183,8 @@ TEST(RoundTrip, IsNeverInterpolatedAcrossAPause) {
         const StockReader reader{fit->cpus[0]};
         EXPECT_EQ(fit->jumps, 1U);
         ASSERT_EQ(fit->unbounded.size(), 1U);
-        EXPECT_NEAR(fit->unbounded[0].first, 110 * second, second / 10);
-        EXPECT_NEAR(fit->unbounded[0].last, 3710 * second + second / 4, second / 10);
+        EXPECT_NEAR(fit->unbounded[0].first, 110e9, 1e8);
+        EXPECT_NEAR(fit->unbounded[0].last, 3710.25e9, 1e8);
         EXPECT_LT(fit->error, 250'000U);
         EXPECT_LE(reader.miss(110'240'000'000, 110'240'000'000), fit->error);
         EXPECT_LE(reader.miss(110'260'000'000, 3710'260'000'000), fit->error);

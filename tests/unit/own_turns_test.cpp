@@ -47,7 +47,8 @@ protected:
 
     OwnTurns turns{{"sched\nname: sched_switch\nID: 1\n\tfield:pid_t prev_pid;\toffset:8;\n"
                     "\tfield:pid_t next_pid;\toffset:12;\n",
-                    "sched\nname: sched_waking\nID: 2\n\tfield:pid_t pid;\toffset:8;\n"},
+                    "sched\nname: sched_waking\nID: 2\n\tfield:pid_t pid;\toffset:8;\n", "kmem\nname: kmalloc\nID: 3\n",
+                    "lock\nname: contention_end\nID: 4\n"},
                    {},
                    self};
     PageBuilder builder{{}};
@@ -66,6 +67,7 @@ TEST_F(Thinning, KeepsTheSwitchesOfATurnThatTouchesAnythingElse) {
     EXPECT_THAT(thin_out({change(idle, self), change(self, worker)}), ElementsAre(4, 5));
     EXPECT_THAT(thin_out({change(idle, self), other(self, in_irq), change(self, idle)}), ElementsAre(6, 7, 8));
     EXPECT_THAT(thin_out({change(idle, self), waking(self, worker), change(self, idle)}), ElementsAre(9, 10, 11));
+    EXPECT_THAT(thin_out({change(idle, self), event(4, self), change(self, idle)}), ElementsAre(12, 13, 14));
 }
 
 TEST_F(Thinning, GivesAHeldSwitchBackAheadOfALoss) {

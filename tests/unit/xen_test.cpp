@@ -80,8 +80,8 @@ TEST(XenClock, WhereAStarvedGuestDidNotAnswerTheErrorIsSaidToBeUnbounded) {
     const GuestClock clock = fit_xen_guest(20 * second, 2, guest_time, silence);
 
     ASSERT_EQ(clock.unbounded.size(), 1U);
-    EXPECT_NEAR(clock.unbounded[0].first, silence.first, second / 10);
-    EXPECT_NEAR(clock.unbounded[0].second, silence.last, second / 10);
+    EXPECT_NEAR(clock.unbounded[0].first, silence.first, 1e8);
+    EXPECT_NEAR(clock.unbounded[0].second, silence.last, 1e8);
     EXPECT_THAT(clock.remarks,
                 testing::ElementsAre(testing::MatchesRegex(".*cannot be bounded from 50[45].* to 509.*")));
     const uint64_t middle = began + 7 * second;
