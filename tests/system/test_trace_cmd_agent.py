@@ -55,6 +55,18 @@ def test_the_stock_agent_records_in_exact_sync_until_ours_is_there(lab, stock):
     assert agent_shown(lab) == "vtrace"
 
 
+def test_being_looked_for_does_not_leave_the_stock_agent_busy(lab, stock):
+    """It stays so for good if the child that it forks for a connection exits first, which this makes likely."""
+    setting = "/proc/sys/kernel/sched_child_runs_first"
+    lab.afterwards(lambda: lab.in_guest("guest1", f"echo 0 >{setting} || true"))
+    lab.in_guest("guest1", f"echo 1 >{setting}; for pid in $(pidof trace-cmd); do taskset -p 1 $pid; done; true")
+
+    lab.sh("for round in $(seq 20); do vtracectl list; done")
+
+    lab.start("guest1", "--events", "sched_switch", "--require-agent")
+    assert lab.stop("guest1").guest["agent"] == "trace-cmd"
+
+
 def test_without_tsc_offsets_the_clocks_are_compared_by_round_trips(lab, stock):
     in_daemon = ["nsenter", "--mount", "--target", lab.sh("labctl pid vtraced")]
     lab.run(*in_daemon, "mount", "-t", "tmpfs", "none", "/sys/kernel/debug/kvm")

@@ -60,10 +60,17 @@ std::vector<std::optional<bool>> find_agents(std::span<const Domain> domains) {
     for (const Domain& domain : domains) calls.emplace_back(domain, agent_port);
     const auto deadline = SteadyClock::now() + 1s;
     std::vector<std::optional<bool>> found;
-    for (Call& call : calls) {
-        const int error = call.finish(deadline);
+    // The agent forks for a connection, and is busy for good if that child exits before it has noted its pid. It has,
+    // once it turns a second connection away. So the first stays open until then.
+    std::vector<Call> seconds;
+    for (size_t index = 0; index < calls.size(); ++index) {
+        const int error = calls[index].finish(deadline);
         found.push_back(error == ETIMEDOUT ? std::nullopt : std::optional{error == 0});
-        call.socket = {};
+        if (error == 0) seconds.emplace_back(domains[index], agent_port);
+    }
+    for (const Call& second : seconds) {
+        std::array fds{pollfd{second.socket.get(), POLLIN, 0}};
+        poll_until(fds, deadline);
     }
     return found;
 }
