@@ -60,11 +60,9 @@ public:
         }
 
         for (const Machine& machine : session.machines) {
-            for (const auto& [cpu, pid] : machine.former_vcpu_threads) {
-                if (cpu < machine.vcpu_threads.size() && pid > 0) add_thread(pid, machine.name, cpu).is_former = true;
-            }
-            for (uint32_t cpu = 0; cpu < machine.vcpu_threads.size(); ++cpu) {
-                if (machine.vcpu_threads[cpu] > 0) add_thread(machine.vcpu_threads[cpu], machine.name, cpu);
+            for (const auto& [cpu, pid] : machine.all_vcpu_threads()) {
+                if (cpu >= machine.vcpu_threads.size() || pid <= 0) continue;
+                add_thread(pid, machine.name, cpu).is_former |= pid != machine.vcpu_threads[cpu];
             }
         }
         // Nothing says which of these belong together.
