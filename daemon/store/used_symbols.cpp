@@ -5,6 +5,7 @@
 #include <numeric>
 #include <ranges>
 #include <set>
+#include <span>
 
 #include "common/base/mapped_file.h"
 #include "daemon/store/spool_layout.h"
@@ -68,6 +69,7 @@ public:
         last_ += std::min(largest_function, ~last_);
     }
 
+    [[nodiscard]] bool empty() const { return text_.empty(); }
     [[nodiscard]] uint64_t first() const { return first_; }
     [[nodiscard]] uint64_t last() const { return last_; }
 
@@ -131,7 +133,7 @@ void keep_used_symbols(const fs::path& part, PageGeometry geometry) {
     Table modules{of_modules};
 
     std::vector<char> buffer(256 * KiB);
-    for (const Segment& segment : segments) {
+    for (const Segment& segment : std::span{segments}.first(kernel.empty() && modules.empty() ? 0 : segments.size())) {
         read_segment(segment, buffer, [&](std::span<char> pages) {
             const auto scan = geometry.long_size == 4 ? use_words<uint32_t> : use_words<uint64_t>;
             scan(kernel, modules, {pages.data(), pages.size()}, geometry.order);
