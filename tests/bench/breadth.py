@@ -6,6 +6,7 @@ from pathlib import Path
 from against_limit import timed
 from against_perf import seconds
 from support.commands import BUILD, run, wait_for
+from support.guest_agent import start_guest_agent
 from support.lab import SESSIONS, Lab
 
 EVENTS = [30_000, 1_000_000, 10_000_000]
@@ -23,7 +24,9 @@ QUERIES = ["vtracectl list", "vtracectl status", "vtracectl status guest1", "vtr
 # In this order, they leave all as it was.
 CHANGES = ["vtracectl start guest1 --keep-last 10s", "vtracectl snapshot guest1", "vtracectl stop guest1",
            "vtracectl remove $(ls {sessions} | tail -n 2)", "vtracectl watch guest1", "vtracectl unwatch guest1",
-           "vtracectl enable guest1", "vtracectl disable guest1", "labctl restart vtraced; vtracectl list"]
+           "vtracectl enable guest1", "vtracectl disable guest1", "vtracectl setup --undo guest1",
+           "vtracectl setup guest1", "vtracectl attach twin --pid $(cat /run/libvirt/qemu/guest1.pid)",
+           "vtracectl detach twin", "labctl restart vtraced; vtracectl list"]
 
 
 def synthetic(directory, events, *options):
@@ -94,6 +97,13 @@ def fill_store(lab, model, count):
     wait_for(lambda: lab.sh("vtracectl list | grep guest1; vtracectl metrics", check=False), "the daemon")
 
 
+def install_agent(lab, figures):
+    guest = lab.boot("fresh", "--no-agent")
+    start_guest_agent(lab, guest)
+    figures.add("vtracectl install-agent", 1000 * timed(lab, f"vtracectl install-agent {guest}"))
+    lab.run("labctl", "remove", guest)
+
+
 def store(figures, repeats):
     lab = Lab.up("flat", guests=1)
     try:
@@ -105,8 +115,11 @@ def store(figures, repeats):
                 lab.sh("vtracectl metrics; vtracectl events guest1")
                 for command in QUERIES + CHANGES:
                     figures.add(f"{command}: {count}", 1000 * timed(lab, command.format(sessions=SESSIONS)))
+        for _ in range(repeats):
+            install_agent(lab, figures)
     finally:
         lab.down()
     for command in QUERIES + CHANGES:
         few, many = (f"{command}: {count}" for count in STORES)
         figures.compare(f"With {STORES[1]} sessions, over {STORES[0]}", "ms", many, [few], at_most=10)
+    figures.compare("Installing the agent in an emulated guest", "ms", "vtracectl install-agent")
